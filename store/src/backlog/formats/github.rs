@@ -1,0 +1,72 @@
+//! The output of `gh issue list --json number,title,body,labels,state,milestone`.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+use serde::Deserialize;
+
+use super::{File, Text, shelved};
+use crate::backlog::item::{Backlog, Item, State};
+use crate::backlog::outline::{self, Checkbox};
+use crate::queue::Spec;
+
+static DEPENDS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)\b(?:depends on|blocked by|requires):?((?:[\s,]*(?:and )?#\d+)+)").unwrap());
+
+#[derive(Deserialize)]
+struct Issue {
+    number: Text,
+    title: Text,
+    #[serde(default)]
+    body: Text,
+    #[serde(default)]
+    state: Text,
+    labels: Option<Vec<Named>>,
+    milestone: Option<Named>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    #[serde(alias = "title")]
+    name: String,
+}
+
+pub fn read(file: &File) -> Result<Backlog> {
+    let mut issues: Vec<Issue> = file.json(&file.text)?;
+    issues.sort_by_key(|issue| issue.number.0.parse::<u64>().ok());
+    let item = |issue: Issue| {
+        let labels: Vec<String> = issue.labels.into_iter().flatten().map(|label| label.name).collect();
+        let lists = DEPENDS.captures_iter(&issue.body.0).map(|found| found[1].to_owned()).collect::<String>();
+        Item {
+            key: Some(format!("#{}", issue.number.0)),
+            after: lists
+                .split(|c: char| !c.is_ascii_digit())
+                .filter(|n| !n.is_empty())
+                .map(|n| format!("#{n}"))
+                .collect(),
+            state: match State::from_word(&issue.state.0) {
+                State::Open => shelved::state(&issue.title.0, &labels),
+                state => state,
+            },
+            spec: Spec {
+                criteria: outline::checkboxes(&issue.body.0).iter().map(Checkbox::criterion).collect(),
+                notes: issue.body.0,
+                priority: labels
+                    .iter()
+                    .find_map(|label| label.rsplit([':', '/', ' ']).next()?.parse().ok())
+                    .unwrap_or_default(),
+                milestone: issue.milestone.map(|milestone| milestone.name),
+                labels,
+                ..Spec::titled(issue.title.0)
+            },
+            ..Item::default()
+        }
+    };
+    Ok(Backlog {
+        format: "GitHub issues",
+        partial: true,
+        items: issues.into_iter().map(item).collect(),
+        ..Backlog::default()
+    })
+}

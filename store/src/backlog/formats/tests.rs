@@ -1,0 +1,228 @@
+use std::path::Path;
+
+use proptest::prelude::*;
+
+use super::File;
+use crate::backlog::{Backlog, Input};
+use crate::queue::Status;
+use crate::{Store, text};
+
+fn backlog(path: &Path) -> Backlog {
+    let Input::Backlog(backlog) = Input::read(path, path.parent().unwrap()).unwrap() else { panic!("an export") };
+    backlog
+}
+
+/// Imports files, the first of which names the backlog, and lists `key|title|status|after`.
+fn import(store: &Store, root: &Path, files: &[(&str, &str)]) -> Vec<String> {
+    for (name, content) in files {
+        std::fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+        std::fs::write(root.join(name), content).unwrap();
+    }
+    store.import(backlog(&root.join(files[0].0.split('/').next().unwrap())), root).unwrap();
+    let line = |t: &crate::queue::Task| {
+        format!("{}|{}|{}|{}", t.key.as_deref().unwrap_or(""), t.spec.title, t.status, text::list(&t.after))
+    };
+    store.tasks().unwrap().iter().map(line).collect()
+}
+
+/// Checks what a backlog yields, that importing again changes nothing, and that ticks can be written back.
+fn check(files: &[(&str, &str)], expected: &[&str]) -> Store {
+    let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+    assert_eq!(import(&store, root.path(), files), expected);
+    assert_eq!(import(&store, root.path(), files), expected);
+
+    let path = root.path().join(files[0].0.split('/').next().unwrap());
+    let first = store.ready_tasks(1).unwrap().remove(0);
+    store.close_task(first.id, Status::Done, None).unwrap();
+    if store.write_back(backlog(&path), |_| Ok(true)).unwrap() == [first.id] {
+        let fresh = Store::scratch().unwrap();
+        fresh.import(backlog(&path), root.path()).unwrap();
+        assert_eq!(fresh.task(first.id).unwrap().status, Status::Done);
+    } else {
+        assert_eq!(backlog(&path).format, "GitHub issues");
+    }
+    store
+}
+
+const CHECKLIST: &str = "# Garden\n\n```\n- [ ] Example\n```\n<!--\n- [ ] Hidden\n-->\n## Phase 1\n\n- [ ] Dig beds <!-- id: dig -->\n  - [x] North\n  - [ ] South\n\
+    * [X] Buy seeds\n- [ ] Old job @done\n- [ ] 물 주기\n\n## Phase 2\n\n1. [ ] 種をまく\n2. [ ] Paint (optional)\n\n## Someday\n\n- [ ] Sell produce\n";
+const GARDEN: &[&str] = &[
+    "dig|Dig beds|todo|",
+    "|Buy seeds|done|",
+    "|Old job @done|done|",
+    "|물 주기|todo|",
+    "|種をまく|todo|t1, t4",
+    "|Paint (optional)|held|t1, t4",
+    "|Sell produce|held|",
+];
+
+#[test]
+fn checklist_however_it_was_saved() {
+    let store = check(&[("TODO.md", CHECKLIST)], GARDEN);
+    assert_eq!(store.tasks().unwrap()[0].spec.criteria, ["North (already done)", "South"]);
+    for variant in [
+        format!("\u{feff}{}", CHECKLIST.replace('\n', "\r\n")),
+        CHECKLIST.replace('\n', "\r"),
+        CHECKLIST.replace("  - ", "\t+ "),
+        CHECKLIST.replace("- [ ] ", "• [] "),
+        CHECKLIST.replace("[ ] ", "[\u{a0}]\u{a0}"),
+    ] {
+        check(&[("TODO.md", &variant)], GARDEN);
+    }
+}
+
+#[test]
+fn importing_again_follows_the_file_and_reopens_nothing() {
+    let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+    import(
+        &store,
+        root.path(),
+        &[("TODO.md", "- [ ] Add CSV export\n- [ ] Add a serch box\n- [ ] Fix login\n- [ ] Drop me\n")],
+    );
+    store.close_task(crate::TaskId(1), Status::Done, None).unwrap();
+    let edited = "- [x] Fix login\n- [ ] Add a search box at the top\n- [ ] Add PDF export\n";
+    let expected = [
+        "|Add CSV export|done|",
+        "|Add a search box at the top|todo|",
+        "|Fix login|done|",
+        "|Drop me|skipped|",
+        "|Add PDF export|todo|",
+    ];
+    assert_eq!(import(&store, root.path(), &[("TODO.md", edited)]), expected);
+    std::fs::remove_file(root.path().join("TODO.md")).unwrap();
+    assert_eq!(import(&store, root.path(), &[("PLAN.md", &edited.replace("[x]", "[ ]"))]), expected);
+}
+
+#[test]
+fn a_tick_changes_one_character_even_in_utf16() {
+    let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let path = root.path().join("TODO.md");
+    std::fs::write(&path, utf16("- [ ] 하나\r\n- [ ] 둘  \r\n")).unwrap();
+    store.import(backlog(&path), root.path()).unwrap();
+    store.close_task(crate::TaskId(2), Status::Done, None).unwrap();
+    store.write_back(backlog(&path), |_| Ok(true)).unwrap();
+    assert_eq!(std::fs::read(&path).unwrap(), utf16("- [ ] 하나\r\n- [x] 둘  \r\n"));
+}
+
+#[test]
+fn spec_kit() {
+    let text = "- [P] means parallel\n## Phase 1\n- [ ] T001 Base\n- [ ] **T002** [P] [US1] Left\n- [ ] T003 [P] Right\n\
+        - [ ] T004 [P] Join (depends on T002-T003)\n## Phase 2\n#### T005: Ship\n- [ ] It runs\n";
+    check(
+        &[("tasks.md", text)],
+        &[
+            "T001|Base|todo|",
+            "T002|Left|todo|t1",
+            "T003|Right|todo|t1",
+            "T004|Join (depends on T002-T003)|todo|t1, t2, t3",
+            "T005|Ship|todo|t2, t3, t4",
+        ],
+    );
+    check(&[("tasks.md", "### T001: Ship\r\nNow.\r\n")], &["T001|Ship|todo|"]);
+}
+
+#[test]
+fn kiro() {
+    let text = "- [ ] 1. Model\n  - [-] 1.1 Types\n    - _Requirements: 2.1_\n  - [ ]* 1.2 Tests\n- [ ] 2. View\n- [ ] 2.1 List\n";
+    check(&[("tasks.md", text)], &["1.1|Types|todo|", "1.2|Tests|held|t1", "2.1|List|todo|t1"]);
+}
+
+#[test]
+fn task_master() {
+    let text = r#"{"master": {"tasks": [{"id": 1, "title": "A", "status": "pending", "subtasks": [{"id": 1, "title": "x", "dependencies": [2]}]},
+        {"id": "2", "title": "B", "status": "deferred", "dependencies": [1.1]}]},
+        "web": {"tasks": [{"id": 1, "title": "C", "status": "done", "subtasks": [{"id": 1, "title": "y", "status": "pending"}]}]}}"#;
+    check(&[("tasks.json", text)], &["1|A|todo|", "2|B|held|t1", "web:1|C|done|"]);
+}
+
+#[test]
+fn beads() {
+    let text = r#"{"id":"e","title":"Epic","status":"open","issue_type":"epic"}
+{"id":"a","title":"A","status":"open","dependencies":[{"depends_on_id":"e","type":"parent-child"}]}
+{"id":"b","title":"B","status":"open","priority":3,"dependencies":[{"depends_on_id":"e","type":"blocks"},{"depends_on_id":"c","type":"related"}]}
+{"id":"c","title":"C","status":"deferred"}
+{"id":"d","title":"D","status":"tombstone"}"#;
+    let store = check(&[("issues.jsonl", text)], &["a|A|todo|", "b|B|todo|t1", "c|C|held|"]);
+    assert_eq!(store.tasks().unwrap()[0].spec.priority.0, 0);
+}
+
+#[test]
+fn ralph() {
+    let text = r#"{"userStories": [{"id": "2", "title": "B", "priority": 10, "passes": false}, {"id": "1", "title": "A", "priority": 9, "passes": false}]}"#;
+    check(&[("prd.json", text)], &["1|A|todo|", "2|B|todo|t1"]);
+}
+
+#[test]
+fn github() {
+    let text = r#"[{"number": 9, "title": "B", "body": "Depends on #4", "labels": []}, {"number": 4, "title": "A", "body": null},
+        {"number": 12, "title": "C", "labels": [{"name": "icebox"}]}]"#;
+    check(&[("issues.json", text)], &["#4|A|todo|", "#9|B|todo|t1", "#12|C|held|"]);
+}
+
+#[test]
+fn backlog_md() {
+    check(
+        &[
+            (
+                "backlog/tasks/b.md",
+                "---\nid: APP-2\ntitle: >-\n  Folded\n  title\nstatus: To Do\ndependencies:\n  - task-01\n---\n- [ ] Works\n",
+            ),
+            ("backlog/completed/a.md", "---\nid: APP-1\ntitle: Old\nstatus: Done\n---\n"),
+            ("backlog/tasks/readme.md", "# Tasks\n"),
+        ],
+        &["APP-1|Old|done|", "APP-2|Folded title|todo|t1"],
+    );
+}
+
+#[test]
+fn handoff() {
+    let store = check(
+        &[
+            (".handoff/tasks/t1-a/_task.todo.json", r#"{"id": "t1", "title": "Parent"}"#),
+            (".handoff/tasks/t1-a/t1.1-b/_task.in_progress.json", r#"{"id": "t1.1", "title": "Child"}"#),
+            (".handoff/tasks/t1-c/_task.blocked.json", r#"{"id": "t1", "title": "Twin"}"#),
+            (
+                ".handoff/sessions/1.closed.json",
+                r#"{"summary": "Planned", "decisions": [{"decision": "Use files", "confidence": "estimated"}]}"#,
+            ),
+            (".handoff/memory/m.json", r#"{"text": "Mind the cache", "scope_paths": ["cache"]}"#),
+        ],
+        &["t1|Parent|todo|t2", "t1.1|Child|todo|", "t1~2|Twin|blocked|"],
+    );
+    assert_eq!(store.all_decisions().unwrap().len(), 1);
+    assert_eq!(store.memories_for("", &["src/page_cache/a.rs".into()]).unwrap()[0].text, "Mind the cache");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(3), ..Default::default() })]
+
+    /// Whatever a file holds, it is refused, or imports to the same queue twice.
+    #[test]
+    fn any_markdown_imports_the_same_way_twice(
+        text in r"(( |\t|# |## Phase 1|- \[ \] |- \[x\] |- \[ \]\* |T001 |T002 |\[P\] |1\. |1\.1 |after T001|한|a|b|```){0,4}\n){0,10}",
+    ) {
+        let store = Store::scratch().unwrap();
+        let import = || match Input::parse(&File { path: "tasks.md".into(), text: text.clone() }) {
+            Ok(Input::Backlog(backlog)) => store.import(backlog, Path::new("/")).ok(),
+            _ => None,
+        };
+        if let Some(first) = import() {
+            let second = import().unwrap();
+            prop_assert_eq!(first.tasks, second.tasks);
+            prop_assert!(second.added.is_empty() && second.updated.is_empty());
+        }
+    }
+
+    #[test]
+    fn damaged_json_is_refused_with_its_line(cut in 1usize..60, format in 0usize..4) {
+        let whole = [
+            "{\"tasks\": [\n{\"key\": \"a\", \"title\": \"A\", \"after\": [], \"files\": [\"src/a\"]}]}",
+            "{\"userStories\": [\n{\"id\": \"1\", \"title\": \"A\", \"priority\": 1, \"passes\": false}]}",
+            "{\"master\": {\"tasks\": [\n{\"id\": 1, \"title\": \"A\", \"status\": \"pending\"}]}}",
+            "[\n{\"number\": 4, \"title\": \"A\", \"body\": \"text\", \"labels\": [{\"name\": \"x\"}]}]",
+        ][format];
+        let error = Input::parse(&File { path: "tasks.json".into(), text: whole[..cut].into() }).err().unwrap();
+        prop_assert!(error.to_string().contains("tasks.json, line "));
+    }
+}

@@ -1,0 +1,250 @@
+//! Merges a backlog into the queue, whole or not at all. Only what changed in the file changes in the
+//! store, so a task that was edited, retried or finished here is left as it is.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::item::State;
+use super::matching::match_items;
+use super::{Backlog, Item};
+use crate::knowledge::Author;
+use crate::queue::{Origin, Status, Task};
+use crate::{Store, TaskId, problem, text};
+
+/// What an import changed.
+#[derive(Debug, Default, Serialize)]
+pub struct Import {
+    pub source: String,
+    pub format: &'static str,
+    /// Every task of the backlog, in its order.
+    pub tasks: Vec<TaskId>,
+    pub added: Vec<String>,
+    pub updated: Vec<String>,
+    /// Finished or dropped in the file.
+    pub closed: Vec<String>,
+    /// With the reason.
+    pub held: Vec<String>,
+    pub skipped: Vec<String>,
+    pub memories: usize,
+    pub decisions: usize,
+}
+
+/// An item as it stood at the last import.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Imported {
+    title: String,
+    digest: String,
+    state: State,
+    position: usize,
+    after: Vec<TaskId>,
+}
+json_column!(Imported);
+
+impl Store {
+    /// `root` is the checkout's, from which the names of sources are read.
+    pub fn import(&self, mut backlog: Backlog, root: &Path) -> Result<Import> {
+        tidy(&mut backlog)?;
+        self.change_queue(|| {
+            self.adopt_moved(&backlog, root)?;
+            let (known, before, matches) = self.recognise(&backlog)?;
+            let mut report = Import { source: backlog.source.clone(), format: backlog.format, ..Import::default() };
+            report.skipped.clone_from(&backlog.skipped);
+            for (item, found) in backlog.items.iter().zip(&matches) {
+                report.tasks.push(match found {
+                    Some(place) => known[*place].id,
+                    None => self.insert_task(item.spec.clone(), &Origin::User)?,
+                });
+            }
+            let ids = report.tasks.clone();
+            let by_key: HashMap<&str, TaskId> =
+                backlog.items.iter().zip(&ids).filter_map(|(item, id)| Some((item.key.as_deref()?, *id))).collect();
+            for (position, item) in backlog.items.iter().enumerate() {
+                let mut after = self.prerequisites(&backlog, item, &by_key, &mut report)?;
+                after.extend(item.follows.iter().map(|place| ids[*place]));
+                after.sort();
+                after.dedup();
+                let digest = text::digest(serde_json::to_string(&(&item.key, &item.spec))?);
+                let now =
+                    Imported { title: item.spec.title.clone(), digest, state: item.state.clone(), position, after };
+                let old = matches[position].map(|place| (&known[place], &before[place]));
+                if old.is_none_or(|(_, before)| *before != now) {
+                    self.follow(ids[position], item, old, &now, &mut report)?;
+                    let sql = "UPDATE tasks SET source = ?, key = ?, imported = ? WHERE id = ?";
+                    self.execute(sql, (&backlog.source, &item.key, &now, ids[position]))?;
+                }
+            }
+            let present: HashSet<&TaskId> = ids.iter().collect();
+            for (task, before) in
+                known.iter().zip(before).filter(|(task, _)| !backlog.partial && !present.contains(&task.id))
+            {
+                if !task.status.is_closed() && task.status != Status::Running {
+                    let state = State::Dropped(format!("removed from {}", backlog.source));
+                    self.set_status(task.id, Status::Skipped, state.status().1)?;
+                    self.execute(
+                        "UPDATE tasks SET imported = ? WHERE id = ?",
+                        (Imported { state, ..before }, task.id),
+                    )?;
+                    report.closed.push(format!("{} {} (removed)", task.id, task.spec.title));
+                }
+            }
+            self.refuse_cycles()?;
+            self.import_knowledge(&backlog, &mut report)?;
+            Ok(report)
+        })
+    }
+
+    /// The tasks that a backlog's items already are.
+    pub(super) fn tasks_of_items(&self, backlog: &mut Backlog) -> Result<Vec<Option<Task>>> {
+        tidy(backlog)?;
+        let (known, _, matches) = self.recognise(backlog)?;
+        Ok(matches.into_iter().map(|found| found.map(|place| known[place].clone())).collect())
+    }
+
+    #[expect(clippy::type_complexity, reason = "three lists that line up")]
+    fn recognise(&self, backlog: &Backlog) -> Result<(Vec<Task>, Vec<Imported>, Vec<Option<usize>>)> {
+        let known = self.tasks_where("WHERE source = ? ORDER BY id", [&backlog.source])?;
+        let before: Vec<Imported> =
+            self.values("SELECT imported FROM tasks WHERE source = ? ORDER BY id", [&backlog.source])?;
+        let titles: Vec<String> = before.iter().map(|imported| imported.title.clone()).collect();
+        let matches = match_items(backlog, &known, &titles);
+        Ok((known, before, matches))
+    }
+
+    /// A file that was renamed keeps its tasks: most of a vanished source's items stand in this one.
+    fn adopt_moved(&self, backlog: &Backlog, root: &Path) -> Result<()> {
+        let sources = self.sources()?;
+        if sources.contains(&backlog.source) {
+            return Ok(());
+        }
+        let items: HashSet<_> = backlog.items.iter().map(|item| (&item.spec.title, &item.spec.notes)).collect();
+        for source in sources.iter().filter(|source| !root.join(source).exists()) {
+            let tasks = self.tasks_where("WHERE source = ?", [source])?;
+            if 2 * tasks.iter().filter(|task| items.contains(&(&task.spec.title, &task.spec.notes))).count()
+                > tasks.len()
+            {
+                return self
+                    .execute("UPDATE tasks SET source = ? WHERE source = ?", (&backlog.source, source))
+                    .map(drop);
+            }
+        }
+        Ok(())
+    }
+
+    fn prerequisites(
+        &self,
+        backlog: &Backlog,
+        item: &Item,
+        by_key: &HashMap<&str, TaskId>,
+        report: &mut Import,
+    ) -> Result<Vec<TaskId>> {
+        let mut found = Vec::new();
+        for key in &item.after {
+            let earlier = || -> Result<Option<TaskId>> {
+                let sql = "SELECT id FROM tasks WHERE key = ?1 AND (source = ?2 OR ?3) OR id = ?4 AND ?3 ORDER BY key IS ?1, id";
+                self.value(sql, (key, &backlog.source, backlog.strict, key.parse::<TaskId>().ok()))
+            };
+            let name = item.key.as_ref().unwrap_or(&item.spec.title);
+            match by_key.get(&**key).map_or_else(earlier, |id| Ok(Some(*id)))? {
+                Some(id) => found.push(id),
+                None if backlog.strict => {
+                    let cause =
+                        format!("{}: \"{name}\" comes after \"{key}\", but no task has that key", backlog.source);
+                    return Err(problem(cause, "mend or remove that dependency; nothing was imported"));
+                }
+                None if item.state == State::Done => {}
+                None => report.skipped.push(format!("the dependency of {name} on {key}: that is not in the backlog")),
+            }
+        }
+        Ok(found)
+    }
+
+    /// Brings one task in line with what changed in its item.
+    fn follow(
+        &self,
+        id: TaskId,
+        item: &Item,
+        old: Option<(&Task, &Imported)>,
+        now: &Imported,
+        report: &mut Import,
+    ) -> Result<()> {
+        let name = format!("{id} {}", item.spec.title);
+        let status = old.map_or(Status::Todo, |(task, _)| task.status);
+        let reworded = old.is_some_and(|(_, before)| before.digest != now.digest);
+        let relinked = old.is_none_or(|(_, before)| before.after != now.after);
+        if let Some((task, _)) = old.filter(|_| reworded) {
+            self.respecify(task, crate::queue::Spec { not_before: task.spec.not_before, ..item.spec.clone() })?;
+        }
+        if relinked {
+            self.execute("DELETE FROM dependencies WHERE task = ? AND imported", [id])?;
+            for prerequisite in &now.after {
+                self.execute("INSERT OR IGNORE INTO dependencies VALUES (?, ?, 1)", (id, prerequisite))?;
+            }
+        }
+        let was = old.map_or(&State::Open, |(_, before)| &before.state);
+        // Skipped here, rather than by the file, is the user's last word; so is done, wherever it was said.
+        let ours = matches!(status, Status::Done | Status::Running)
+            || (status == Status::Skipped && !matches!(was, State::Dropped(_)));
+        let (new, reason) = now.state.status();
+        let moved = *was != now.state && !ours;
+        if moved {
+            self.set_status(id, new, reason)?;
+        }
+        match (new, reason) {
+            (Status::Done | Status::Skipped, _) if moved => report.closed.push(name),
+            (Status::Held | Status::Blocked, Some(reason)) if moved => report.held.push(format!("{name}: {reason}")),
+            _ if old.is_none() => report.added.push(name),
+            _ if (reworded || relinked || moved) && !status.is_closed() => report.updated.push(name),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn import_knowledge(&self, backlog: &Backlog, report: &mut Import) -> Result<()> {
+        for (memory, paths) in &backlog.memories {
+            if !self.has_memory(memory)? {
+                self.insert_memory(memory, paths, None)
+                    .with_context(|| format!("the memory \"{}\"", text::line(memory, 60)))?;
+                report.memories += 1;
+            }
+        }
+        if !backlog.decisions.is_empty() {
+            let mut known: HashSet<_> =
+                self.all_decisions()?.into_iter().map(|made| (made.ruling.decision, made.ruling.confidence)).collect();
+            for ruling in
+                backlog.decisions.iter().filter(|ruling| known.insert((ruling.decision.clone(), ruling.confidence)))
+            {
+                self.decide(ruling, Author::default())?;
+                report.decisions += 1;
+            }
+        }
+        for (name, handoff) in &backlog.conversations {
+            let id = self.join_conversation(name)?;
+            if self.conversation(&id.to_string())?.name.is_none() {
+                self.name_conversation(id, name)?;
+                self.save_handoff(id, handoff.clone())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn tidy(backlog: &mut Backlog) -> Result<()> {
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    for (place, item) in backlog.items.iter_mut().enumerate() {
+        let spec = std::mem::take(&mut item.spec);
+        item.spec = spec.checked().with_context(|| format!("{}, task {}", backlog.source, place + 1))?;
+        let Some(key) = &mut item.key else { continue };
+        match *seen.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => {}
+            _ if backlog.strict => {
+                let cause = format!("{}: two tasks have the key \"{key}\"", backlog.source);
+                return Err(problem(cause, "give each its own; nothing was imported"));
+            }
+            count => *key += &format!("~{count}"),
+        }
+    }
+    Ok(())
+}
