@@ -1,1 +1,30 @@
-fn main() {}
+//! The front doors: the command line, the hook, the MCP server and the web page. The rules are all in
+//! the libraries.
+
+#[macro_use]
+mod terminal;
+
+mod cli;
+mod hook;
+mod mcp;
+mod show;
+mod web;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use orchestrator::process::{confine, keeper};
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    // These two run around every command of a night, so they skip the command line's parser.
+    let result = match arguments.split_first() {
+        Some((first, rest)) if first == keeper::FLAG => keeper::keep(rest),
+        Some((first, rest)) if first == confine::FLAG => confine::run(rest),
+        _ => cli::main(),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        terminal::fail(&error);
+        2
+    }) as u8)
+}

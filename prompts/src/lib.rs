@@ -9,6 +9,6 @@ pub use budget::{trim_diff, trim_log};
 pub use context::{Assignment, Brief, Change, Evidence, Plan, SectionText, SessionWork, Unplanned};
 pub use report::{
     Blocker, DeveloperReport, Finding, FollowUp, Lesson, Outcome, PlannedTask, PlannerReport, ReviewReport, Role,
-    SectionVerdict, Severity, Verdict,
+    SectionVerdict, Severity, Verdict, schema,
 };
 pub use template::{FOLDER, Prompt, Templates};

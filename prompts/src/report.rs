@@ -25,19 +25,31 @@ impl Role {
 
     /// The JSON Schema of the role's report.
     pub fn schema(self) -> serde_json::Value {
-        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| {
-            // Claude Code exits without a word if the schema names a draft that it does not know.
-            settings.meta_schema = None;
-            settings.inline_subschemas = true;
-        });
-        let generator = settings.into_generator();
         match self {
-            Self::Developer => generator.into_root_schema_for::<DeveloperReport>(),
-            Self::Reviewer | Self::Tester => generator.into_root_schema_for::<ReviewReport>(),
-            Self::Planner => generator.into_root_schema_for::<PlannerReport>(),
+            Self::Developer => schema::<DeveloperReport>(),
+            Self::Reviewer | Self::Tester => schema::<ReviewReport>(),
+            Self::Planner => schema::<PlannerReport>(),
         }
-        .to_value()
     }
+}
+
+/// A JSON Schema for a model to read, without the keywords that tell it nothing.
+pub fn schema<T: JsonSchema>() -> serde_json::Value {
+    let trim = |schema: &mut schemars::Schema| {
+        ["title", "default", "format"].iter().for_each(|keyword| drop(schema.remove(*keyword)))
+    };
+    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| {
+        // Claude Code exits without a word if the schema names a draft that it does not know.
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    });
+    let mut schema = settings
+        .with_transform(schemars::transform::RecursiveTransform(trim))
+        .into_generator()
+        .into_root_schema_for::<T>();
+    schema.remove("description");
+    schema.ensure_object().entry("properties").or_insert(serde_json::json!({}));
+    schema.to_value()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -63,6 +63,11 @@ impl Store {
         Ok(store)
     }
 
+    /// For a caller that must not hold anybody up: it gives up on a busy store after a second.
+    pub fn be_impatient(&self) -> Result<()> {
+        Ok(self.db.busy_timeout(Duration::from_secs(1))?)
+    }
+
     fn version(&self) -> Result<usize> {
         Ok(self.db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
     }

@@ -185,7 +185,7 @@ impl Minutes {
     pub const MOST: Self = Self(525_600.0);
 
     pub fn duration(self) -> Duration {
-        Duration::from_secs_f64(self.0.max(0.0).min(Self::MOST.0) * 60.0)
+        Duration::try_from_secs_f64(self.0.min(Self::MOST.0) * 60.0).unwrap_or_default()
     }
 }
 

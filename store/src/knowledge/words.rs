@@ -65,14 +65,14 @@ pub fn terms(text: &str) -> Vec<Term> {
         }
     };
     for run in chars.chunk_by(|a, b| script(*a) == script(*b) && !(a.is_lowercase() && b.is_uppercase())) {
-        let bigrams = run.windows(2).map(|pair| pair.iter().collect::<String>()).enumerate();
+        let bigrams = run.windows(2).map(|pair| pair.iter().collect::<String>());
         match script(run[0]) {
             Script::Spaced => keep(run.iter().flat_map(|c| c.to_lowercase()).collect(), 1.0),
             // A Korean word starts with its stem and ends with its grammar.
-            Script::Hangul => bigrams.for_each(|(n, pair)| keep(pair, if n == 0 { 1.0 } else { 0.4 })),
+            Script::Hangul => bigrams.enumerate().for_each(|(n, pair)| keep(pair, if n == 0 { 1.0 } else { 0.4 })),
             Script::Han if run.len() == 1 => keep(run[0].into(), 0.3),
-            Script::Han => bigrams.for_each(|(n, pair)| keep(pair, if n % 2 == 0 { 1.0 } else { 0.4 })),
-            Script::Katakana => bigrams.for_each(|(_, pair)| keep(pair, (1.0 / (run.len() - 1) as f64).max(0.3))),
+            Script::Han => bigrams.enumerate().for_each(|(n, pair)| keep(pair, if n % 2 == 0 { 1.0 } else { 0.4 })),
+            Script::Katakana => bigrams.for_each(|pair| keep(pair, (1.0 / (run.len() - 1) as f64).max(0.3))),
             Script::Gap => {}
         }
     }

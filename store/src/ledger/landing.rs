@@ -69,6 +69,12 @@ impl Store {
         self.landings_where("state = 'landed' AND branch = ?", [branch])
     }
 
+    pub fn sort_newest_first(&self, landings: &mut [Landing]) -> Result<()> {
+        let order: Vec<String> = self.values("SELECT id FROM landings ORDER BY rowid DESC", [])?;
+        landings.sort_by_cached_key(|landing| order.iter().position(|id| *id == landing.id));
+        Ok(())
+    }
+
     pub fn save_landing(&self, landing: &Landing) -> Result<()> {
         self.execute(
             "INSERT INTO landings VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET state = ?5, landing = ?6",

@@ -27,6 +27,8 @@ pub struct Run {
     pub branch: String,
     pub slots: u32,
     pub gates: Vec<Gate>,
+    /// The `--test` that it was given.
+    pub test: Option<String>,
     /// Whether a key pays by the token, rather than a subscription.
     pub metered: bool,
     /// While it runs, what it is waiting for; afterwards, why it ended early.

@@ -1,0 +1,130 @@
+//! Discovery, refs and history.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use git2::{Oid, Repository};
+use store::problem;
+
+use super::{Commit, Tree};
+
+pub struct Repo {
+    inner: Repository,
+    /// The checkout that the command was run in, and its git folder.
+    pub root: PathBuf,
+    pub git_dir: PathBuf,
+    /// The git folder that all worktrees share.
+    pub common: PathBuf,
+}
+
+impl Repo {
+    pub fn discover(folder: &Path) -> Result<Self> {
+        let refuse = |why: &str| {
+            let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+            problem(
+                format!("{} is not in a git checkout ({why})", folder.display()),
+                "run this in your project, name it with -C, or start one with `git init`",
+            )
+        };
+        let inner = Repository::discover(folder).map_err(|error| refuse(error.message()))?;
+        let root = inner.workdir().ok_or_else(|| refuse("the repository is bare"))?.canonicalize()?;
+        Ok(Self { root, git_dir: inner.path().canonicalize()?, common: inner.commondir().canonicalize()?, inner })
+    }
+
+    pub fn store_folder(&self) -> PathBuf {
+        self.common.join("nightloop")
+    }
+
+    /// The branch that is checked out, which may have no commit yet.
+    pub fn branch(&self) -> Result<String> {
+        let head = self.inner.find_reference("HEAD")?;
+        let name = head.symbolic_target()?.and_then(|target| target.strip_prefix("refs/heads/"));
+        let name = name.ok_or_else(|| {
+            problem(
+                "HEAD is detached, so there is no branch to build on",
+                "`git switch BRANCH`, or `git switch -c NAME`",
+            )
+        })?;
+        match name.strip_prefix("nightloop/") {
+            Some(base) => Err(problem(
+                format!("the landing branch {name} is checked out"),
+                format!("`git switch {base}`; `nightloop try` opens the result"),
+            )),
+            None => Ok(name.into()),
+        }
+    }
+
+    pub fn resolve(&self, name: &str) -> Option<Commit> {
+        Some(Commit(self.inner.revparse_single(name).ok()?.peel_to_commit().ok()?.id().to_string()))
+    }
+
+    /// The landing branch and the user's own, as far as they exist.
+    pub fn tips(&self) -> Vec<Commit> {
+        let landing = self.branch().ok().and_then(|base| self.resolve(&format!("refs/heads/nightloop/{base}")));
+        landing.into_iter().chain(self.resolve("HEAD")).collect()
+    }
+
+    fn oid(&self, id: &str) -> Result<Oid> {
+        Ok(Oid::from_str_ext(id, self.inner.object_format())?)
+    }
+
+    fn commit(&self, commit: &Commit) -> Result<git2::Commit<'_>> {
+        self.inner.find_commit(self.oid(&commit.0)?).with_context(|| format!("git has no commit {}", commit.short()))
+    }
+
+    pub fn tree(&self, commit: &Commit) -> Result<Tree> {
+        Ok(Tree(self.commit(commit)?.tree_id().to_string()))
+    }
+
+    pub fn merge_base(&self, a: &Commit, b: &Commit) -> Option<Commit> {
+        Some(Commit(self.inner.merge_base(self.oid(&a.0).ok()?, self.oid(&b.0).ok()?).ok()?.to_string()))
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn contains(&self, tip: &Commit, commit: &Commit) -> bool {
+        self.merge_base(tip, commit).as_ref() == Some(commit)
+    }
+
+    /// Whether any of `tips` has the work of a landing, as it landed or as the user took it in.
+    pub fn has_landing(&self, tips: &[Commit], landing: &store::ledger::Landing) -> bool {
+        let mut commits = landing.accepted_in.iter().chain([&landing.commit]).map(|commit| Commit(commit.clone()));
+        commits.any(|commit| tips.iter().any(|tip| self.contains(tip, &commit)))
+    }
+
+    /// The commits of `tip` that `hidden` lacks, oldest first, each with its message.
+    pub fn history(&self, tip: &Commit, hidden: &Commit) -> Result<Vec<(Commit, String)>> {
+        let mut walk = self.inner.revwalk()?;
+        walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
+        walk.push(self.oid(&tip.0)?)?;
+        walk.hide(self.oid(&hidden.0)?)?;
+        let read = |id: Result<Oid, git2::Error>| {
+            let commit = self.inner.find_commit(id?)?;
+            Ok((Commit(commit.id().to_string()), String::from_utf8_lossy(commit.message_bytes()).into_owned()))
+        };
+        walk.map(read).collect()
+    }
+
+    /// The id of what is at `path`.
+    pub fn entry(&self, commit: &Commit, path: &str) -> Option<String> {
+        Some(self.commit(commit).ok()?.tree().ok()?.get_path(Path::new(path)).ok()?.id().to_string())
+    }
+
+    /// A file's text. In a partial clone this works only once the file has been checked out somewhere.
+    pub fn read(&self, commit: &Commit, path: &str) -> Option<String> {
+        let blob = self.inner.find_blob(self.oid(&self.entry(commit, path)?).ok()?).ok()?;
+        store::text::decode(blob.content(), path).ok()
+    }
+
+    /// Whether the user's copy of a file differs from their last commit.
+    pub fn is_edited(&self, path: &str) -> bool {
+        self.inner.status_file(Path::new(path)).is_ok_and(|status| !status.is_empty())
+    }
+
+    pub fn config(&self, name: &str) -> Option<String> {
+        self.inner.config().ok()?.get_string(name).ok()
+    }
+
+    pub fn signs(&self) -> bool {
+        self.inner.config().and_then(|config| config.get_bool("commit.gpgsign")).unwrap_or(false)
+    }
+}

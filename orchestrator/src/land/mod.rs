@@ -1,0 +1,9 @@
+//! The landing branch, and the only ways in which it moves.
+
+mod branch;
+mod commit;
+mod queue;
+
+pub use branch::Branch;
+pub(crate) use commit::message;
+pub(crate) use queue::{settle, trailer};

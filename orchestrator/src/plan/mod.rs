@@ -1,0 +1,14 @@
+//! From the queue to a plan: which tasks a run takes, which files they touch, and when they will be done.
+
+mod calendar;
+mod footprint;
+mod forecast;
+mod guess;
+pub mod planner;
+mod queue;
+
+pub use calendar::Calendar;
+pub use footprint::{CHANGELOGS, footprint};
+pub use forecast::{Forecast, Planned, forecast};
+pub use guess::Guesser;
+pub use queue::{Queue, Scope};

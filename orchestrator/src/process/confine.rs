@@ -1,0 +1,150 @@
+//! One mechanism for all agent-written code: Landlock on Linux, `sandbox-exec` on macOS.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::environment::MODEL_AND_CLOUD;
+use crate::project::home;
+use crate::settings::{Confinement, Settings};
+
+pub const FLAG: &str = "--confine";
+/// Holds the [`Policy`], because Claude Code passes its shell prefix nothing but the command.
+pub const POLICY: &str = "NIGHTLOOP_POLICY";
+
+const SECRETS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".oci",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".git-credentials",
+    ".vault-token",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/hub",
+    ".config/glab-cli",
+    ".config/doctl",
+    ".config/git/credentials",
+    ".docker/config.json",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".terraform.d/credentials.tfrc.json",
+    ".claude/.credentials.json",
+    ".claude.json",
+];
+#[cfg(target_os = "linux")]
+const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/shm", "/dev/ptmx", "/dev/pts"];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Policy {
+    enforced: bool,
+    pub write: Vec<PathBuf>,
+    hide: Vec<PathBuf>,
+    /// Variables that the settings give on purpose.
+    keep: Vec<String>,
+}
+
+impl Policy {
+    pub fn new(settings: &Settings, own: impl IntoIterator<Item = PathBuf>) -> Self {
+        let expand = |path: &String| home().join(path.trim_start_matches("~/"));
+        let readable: Vec<PathBuf> = settings.confine.read.iter().map(expand).collect();
+        let login = std::env::var_os("CLAUDE_CONFIG_DIR").map(|folder| PathBuf::from(folder).join(".credentials.json"));
+        let secrets =
+            SECRETS.iter().map(|secret| home().join(secret)).chain(login).filter(|secret| !readable.contains(secret));
+        Self {
+            enforced: settings.confine.mode != Confinement::Off,
+            write: own.into_iter().chain(settings.confine.write.iter().map(expand)).collect(),
+            hide: secrets.chain(settings.confine.hide.iter().map(expand)).collect(),
+            keep: settings.env.keys().cloned().collect(),
+        }
+    }
+
+    fn resolved(paths: &[PathBuf]) -> Vec<PathBuf> {
+        paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// The Seatbelt profile. Paths go in as JSON strings, whose escapes it shares.
+    fn seatbelt(&self) -> String {
+        let subpaths = |paths: &[PathBuf]| {
+            Self::resolved(paths)
+                .iter()
+                .map(|path| format!(" (subpath {})", serde_json::json!(path.to_string_lossy())))
+                .collect::<String>()
+        };
+        format!(
+            "(version 1) (allow default) (deny file-write*) (allow file-write* (subpath \"/dev\"){}) \
+             (deny file-read-data (literal \"/nonexistent\"){}) (deny mach-lookup (global-name \"com.apple.SecurityServer\"))",
+            subpaths(&self.write),
+            subpaths(&self.hide),
+        )
+    }
+
+    #[cfg(target_os = "linux")]
+    fn restrict(&self) -> Result<()> {
+        use landlock::{
+            ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules,
+        };
+
+        let write = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
+        // Without the second version, a rename between folders would always fail.
+        let ruleset =
+            Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::Refer)?;
+        let ruleset = ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(write)?.create()?;
+        let writable = self.write.iter().cloned().chain(DEVICES.iter().map(PathBuf::from));
+        let readable = all_but(&Self::resolved(&self.hide), "/".into());
+        ruleset
+            .add_rules(path_beneath_rules(writable, write))?
+            .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))?
+            .restrict_self()?;
+        Ok(())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn restrict(&self) -> Result<()> {
+        anyhow::bail!("only Linux has it")
+    }
+}
+
+/// Landlock can only allow, so a secret is hidden by allowing everything beside it.
+#[cfg(target_os = "linux")]
+fn all_but(hidden: &[PathBuf], path: PathBuf) -> Vec<PathBuf> {
+    if hidden.contains(&path) || path.is_symlink() {
+        return Vec::new();
+    }
+    if !hidden.iter().any(|secret| secret.starts_with(&path)) {
+        return vec![path];
+    }
+    path.read_dir().into_iter().flatten().flatten().flat_map(|entry| all_but(hidden, entry.path())).collect()
+}
+
+/// Becomes the command, confined. One argument is a line for the shell that Claude Code would have used.
+pub fn run(arguments: &[OsString]) -> Result<i32> {
+    let policy = std::env::var(POLICY).with_context(|| format!("{FLAG} is for nightloop's own use"))?;
+    let policy: Policy = serde_json::from_str(&policy)?;
+    let mut words = arguments.to_vec();
+    if words.len() == 1 {
+        let shells = ["CLAUDE_CODE_SHELL", "SHELL"].into_iter().filter_map(|name| std::env::var(name).ok());
+        let shell = shells.into_iter().find(|shell| shell.ends_with("bash") || shell.ends_with("zsh"));
+        words.splice(0..0, [shell.unwrap_or("bash".into()).into(), "-c".into()]);
+    }
+    if policy.enforced && cfg!(target_os = "macos") {
+        words.splice(0..0, ["/usr/bin/sandbox-exec".into(), "-p".into(), policy.seatbelt().into()]);
+    } else if policy.enforced {
+        policy.restrict().context("Landlock is not available")?;
+    }
+    let (program, rest) = words.split_first().context("there is no command")?;
+    let mut command = Command::new(program);
+    for name in MODEL_AND_CLOUD.iter().filter(|name| !policy.keep.iter().any(|kept| kept == *name)) {
+        command.env_remove(name);
+    }
+    Err(command.args(rest).exec()).with_context(|| format!("cannot run {}", program.display()))
+}

@@ -1,0 +1,395 @@
+//! Owns the scheduler: feeds it every event in order, stores what it decides, then starts the jobs.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use store::glob::Glob;
+use store::ledger::{JobKind, QuotaSample, Run};
+use store::queue::Status;
+use store::{JobId, TaskId, Time, Usd};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::sync::CancellationToken;
+
+use super::conclude::{conclude, release_held, waits_for_command};
+use super::control::{POLL, Request, Stop};
+use super::notify::Notifier;
+use super::{LAST_QUOTA, Notice, Watcher};
+use crate::Project;
+use crate::plan::{Guesser, Queue, Scope, footprint};
+use crate::schedule::{Action, Answer, Event, Job, Limits, Order, Outcome, Outlook, Scheduler, Ticket};
+use crate::work::{Signal, Site, Watch, release};
+
+/// The errand that tries the commands of held tasks, and how often. Requests are numbered from 1.
+const CONDITIONS: (u32, Duration) = (0, Duration::from_secs(300));
+
+type News = (Ticket, Update);
+
+enum Update {
+    Signal(Signal),
+    Ended(Outcome),
+}
+
+struct Live {
+    job: Job,
+    /// Its rows in the ledger, one for each task.
+    rows: Vec<JobId>,
+    cancel: CancellationToken,
+    action: String,
+    cost: Usd,
+}
+
+pub struct Dispatcher {
+    site: Rc<Site>,
+    project: Rc<Project>,
+    scope: Scope,
+    scheduler: Scheduler,
+    watcher: Rc<dyn Watcher>,
+    pub notifier: Notifier,
+    updates: (UnboundedSender<News>, UnboundedReceiver<News>),
+    live: HashMap<Ticket, Live>,
+    /// Decided and stored, and to be started once that is committed.
+    starting: Vec<Ticket>,
+    guesser: Guesser,
+    /// Every task that the run has been for.
+    selected: HashSet<TaskId>,
+    queue_version: Option<u64>,
+    last_request: u32,
+    disk_low: bool,
+    conditions_tried: Option<Instant>,
+}
+
+impl Dispatcher {
+    pub fn new(site: Rc<Site>, scope: Scope, limits: Limits, watcher: Rc<dyn Watcher>) -> Result<Self> {
+        let project = site.workshop.project.clone();
+        let (quota, (_, spent)) =
+            (project.store.fact(LAST_QUOTA)?.unwrap_or_default(), project.store.run_totals(site.run)?);
+        let (live, starting, guesser, selected, queue_version, last_request, disk_low, conditions_tried) =
+            Default::default();
+        let scheduler = Scheduler::new(limits, project.store.pace()?, quota, spent);
+        let (notifier, updates) = (Notifier::new(site.workshop.clone()), unbounded_channel());
+        Ok(Self {
+            site,
+            project,
+            scope,
+            scheduler,
+            watcher,
+            notifier,
+            updates,
+            live,
+            starting,
+            guesser,
+            selected,
+            queue_version,
+            last_request,
+            disk_low,
+            conditions_tried,
+        })
+    }
+
+    pub fn was_for(&self, task: TaskId) -> bool {
+        self.selected.contains(&task)
+    }
+
+    /// Runs until nothing more can be done. Returns why, if that is early.
+    pub async fn work(&mut self, run: &mut Run, mut stop: Stop) -> Result<Option<String>> {
+        let project = self.project.clone();
+        let (mut updates, mut events, mut wake) = (Vec::new(), Vec::new(), None);
+        loop {
+            events.extend(self.look_around()?);
+            let changed = self.queue_has_changed()?;
+            if changed {
+                self.refresh_guesser().await?;
+            }
+            if changed || !events.is_empty() || !updates.is_empty() || wake.is_some_and(|time| time <= Time::now()) {
+                project.store.atomically(|| self.step(std::mem::take(&mut events), std::mem::take(&mut updates)))?;
+                std::mem::take(&mut self.starting).into_iter().for_each(|ticket| self.start(ticket));
+                if self.queue_has_changed()? {
+                    continue;
+                }
+                match self.scheduler.outlook(Time::now()) {
+                    Outlook::Alive { wake: next, held_by } => {
+                        wake = next;
+                        self.remark(run, held_by)?;
+                    }
+                    Outlook::Finished { early } => {
+                        let actions = self.scheduler.wind_up();
+                        project.store.atomically(|| self.apply(actions))?;
+                        return Ok(early);
+                    }
+                }
+            }
+            tokio::select! {
+                _ = self.updates.1.recv_many(&mut updates, 64) => {}
+                () = stop.signalled() => events.push(Event::Stop("interrupted; all work is saved".into())),
+                () = tokio::time::sleep(POLL) => {}
+            }
+        }
+    }
+
+    /// What has changed outside: requests, the disk, and the time for conditions.
+    fn look_around(&mut self) -> Result<Vec<Event>> {
+        let (store, mut events) = (&self.project.store, Vec::new());
+        for (number, request) in store.requests(self.last_request)? {
+            self.last_request = number;
+            let (event, reply) = match request {
+                Request::Pause => (Event::Paused(true), Some("Paused. Running agents finish; no new one starts.")),
+                Request::Resume => (Event::Paused(false), Some("Resumed.")),
+                Request::Stop => (Event::Stop("stopped on request".into()), Some("Stopping.")),
+                Request::Errand(_) => (Event::Errand(number), None),
+            };
+            reply.iter().try_for_each(|reply| store.reply(number, &Ok((*reply).into())))?;
+            events.push(event);
+        }
+        if self.disk_low != self.site.workshop.is_disk_low() {
+            self.disk_low = !self.disk_low;
+            events.push(Event::DiskLow(self.disk_low));
+        }
+        if self.conditions_tried.take_if(|tried| tried.elapsed() > CONDITIONS.1).is_some() {
+            self.conditions_tried = Some(Instant::now());
+            events.push(Event::Errand(CONDITIONS.0));
+        }
+        Ok(events)
+    }
+
+    fn queue_has_changed(&self) -> Result<bool> {
+        Ok(Some(self.project.store.queue_version()?) != self.queue_version)
+    }
+
+    fn queue(&self) -> Result<Queue> {
+        Queue::load(&self.project, &self.scope, &[self.site.tip()], Some(self.site.run))
+    }
+
+    async fn refresh_guesser(&mut self) -> Result<()> {
+        let queue = self.queue()?;
+        if queue.undeclared().any(|task| !self.selected.contains(&task.id)) {
+            self.guesser = queue.guesser(&self.project, Some(&self.site.tip())).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs inside one transaction, so nobody can claim or skip a task between its being read and started.
+    fn step(&mut self, mut events: Vec<Event>, updates: Vec<News>) -> Result<()> {
+        if self.queue_has_changed()? {
+            self.queue_version = Some(self.project.store.queue_version()?);
+            let queue = self.queue()?;
+            self.selected.extend(queue.runnable().filter(|task| task.status != Status::Held).map(|task| task.id));
+            self.conditions_tried =
+                queue.tasks.values().any(waits_for_command).then(|| self.conditions_tried.unwrap_or_else(Instant::now));
+            events.push(Event::Queue(queue.entries(&self.project, &self.guesser)?));
+            // On its own, because the queue was read before what the updates below will store.
+            let actions = self.scheduler.handle(Time::now(), events.drain(..));
+            self.apply(actions)?;
+            self.tally()?;
+        }
+        for (ticket, update) in updates {
+            match update {
+                Update::Signal(signal) => events.extend(self.hear(ticket, signal)?),
+                Update::Ended(outcome) => events.extend(self.end(ticket, outcome)?),
+            }
+        }
+        let actions = self.scheduler.handle(Time::now(), events);
+        self.apply(actions)
+    }
+
+    fn hear(&mut self, ticket: Ticket, signal: Signal) -> Result<Option<Event>> {
+        let (store, Some(live)) = (&self.project.store, self.live.get_mut(&ticket)) else { return Ok(None) };
+        let mut event = None;
+        match signal {
+            Signal::Doing(action) => live.action = action,
+            Signal::Spent(cost) => (live.cost, event) = (cost, Some(Event::Spent(ticket, cost))),
+            Signal::Touched(files) => {
+                let files = footprint(files.iter().take(200).map(|file| Glob::path(file)));
+                return Ok(live.job.order.subjects().first().map(|subject| Event::Touched(subject.task, files)));
+            }
+            Signal::Quota(quota) => {
+                let sample = QuotaSample {
+                    at: Time::now(),
+                    five_hour: quota.five_hour.map(|w| w.used),
+                    week: quota.week.map(|w| w.used),
+                };
+                if sample.five_hour.or(sample.week).is_some() {
+                    store.record_quota(self.site.run, sample)?;
+                    store.set_fact(LAST_QUOTA, &crate::schedule::Quota { overage: None, ..quota })?;
+                }
+                return Ok(Some(Event::Quota(quota)));
+            }
+        }
+        if let Some(&row) = live.rows.first() {
+            store.update_job(row, &live.action, live.cost)?;
+            self.watcher.notice(Notice::Doing(row, &live.action, live.cost));
+        }
+        Ok(event)
+    }
+
+    fn end(&mut self, ticket: Ticket, outcome: Outcome) -> Result<Vec<Event>> {
+        let (store, Some(live)) = (&self.project.store, self.live.remove(&ticket)) else { return Ok(Vec::new()) };
+        let (result, detail) = describe(&outcome, &live.job.order);
+        for row in &live.rows {
+            store.end_job(*row, Time::now(), result, &detail)?;
+            let record = store.job(*row)?;
+            if let Some(task) = record.task.filter(|_| record.kind.needs_model()) {
+                store.add_time(task, Time::now().since(record.started).into())?;
+            }
+            self.watcher.notice(Notice::Ended(&record, &self.title(record.task)?));
+        }
+        let mut events = Vec::new();
+        match (&live.job.order, &outcome) {
+            (Order::Save(_), Outcome::Saved(work)) => release(&self.site.workshop, live.job.worktree, work.as_ref())?,
+            (Order::Save(_), Outcome::Fatal(why)) => bail!("work could not be saved, and stays in its worktree: {why}"),
+            (Order::Land(_), Outcome::Moved(tip)) => {
+                let mut branch = self.site.branch.borrow_mut();
+                (branch.at, branch.tip) = (Some(tip.clone()), tip.clone());
+                store.pending_landings()?.iter().try_for_each(|landing| crate::land::settle(&self.project, landing))?;
+                events.push(Event::Pace(store.pace()?));
+            }
+            _ => {}
+        }
+        if !live.rows.is_empty() {
+            self.tally()?;
+        }
+        events.push(Event::Ended(ticket, outcome));
+        Ok(events)
+    }
+
+    fn apply(&mut self, actions: Vec<Action>) -> Result<()> {
+        let (project, run) = (self.project.clone(), self.site.run);
+        let store = &project.store;
+        for action in actions {
+            match action {
+                Action::Record(task, progress) => store.save_progress(task, &progress)?,
+                Action::Running(task, running) => {
+                    store.set_status(task, if running { Status::Running } else { Status::Todo }, None)?
+                }
+                Action::CloseSession { number, tasks } => drop(store.close_session(run, number, &tasks)?),
+                Action::Cancel(ticket) => self.live.get(&ticket).iter().for_each(|live| live.cancel.cancel()),
+                Action::Conclude(id, ending) => {
+                    let task = conclude(store, run, id, ending)?;
+                    let reason = task.reason.as_deref().and_then(|reason| reason.lines().next()).unwrap_or_default();
+                    let message = format!("{id} {}: {reason}", task.spec.title);
+                    match task.status {
+                        Status::Blocked => self.watcher.notice(Notice::Question(id, &message)),
+                        Status::Failed => self.watcher.notice(Notice::Warning(&format!("failed: {message}"))),
+                        _ => continue,
+                    }
+                    self.notifier.send("needs_you", &message);
+                }
+                Action::Start(job) => {
+                    let mut subjects: Vec<_> = job
+                        .order
+                        .subjects()
+                        .iter()
+                        .map(|subject| (Some(subject.task), subject.progress.round()))
+                        .collect();
+                    subjects.extend(subjects.is_empty().then_some((None, 1)));
+                    let rows = job
+                        .order
+                        .kind()
+                        .into_iter()
+                        .flat_map(|kind| subjects.iter().map(move |subject| (kind, *subject)));
+                    let rows = rows
+                        .map(|(kind, (task, round))| store.begin_job(run, task, kind, round, job.lane))
+                        .collect::<Result<Vec<_>>>()?;
+                    for record in rows.iter().map(|row| store.job(*row)) {
+                        let record = record?;
+                        self.watcher.notice(Notice::Started(&record, &self.title(record.task)?));
+                    }
+                    self.starting.push(job.ticket);
+                    self.live.insert(
+                        job.ticket,
+                        Live { job, rows, cancel: CancellationToken::new(), action: String::new(), cost: Usd(0.0) },
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&self, ticket: Ticket) {
+        let (live, site, tip) = (&self.live[&ticket], self.site.clone(), self.site.tip());
+        let (job, signals, ending) = (live.job.clone(), self.updates.0.clone(), self.updates.0.clone());
+        let mut watch = Watch::new(&self.project, Some(site.run), live.rows.first().copied(), move |signal| {
+            drop(signals.send((ticket, Update::Signal(signal))))
+        });
+        watch.cancel = live.cancel.clone();
+        let work = tokio::task::spawn_local(async move {
+            match job.order {
+                Order::Errand(number) if number == CONDITIONS.0 => release_held(&site, job.worktree, &watch)
+                    .await
+                    .map_or(Outcome::Interrupted, |()| Outcome::Moved(tip)),
+                _ => site.perform(&job, &tip, &watch).await,
+            }
+        });
+        // A job that panics must still end, or the run would wait for it all night.
+        tokio::task::spawn_local(async move {
+            drop(
+                ending.send((
+                    ticket,
+                    Update::Ended(work.await.unwrap_or_else(|error| Outcome::Fatal(error.to_string()))),
+                )),
+            );
+        });
+    }
+
+    fn title(&self, task: Option<TaskId>) -> Result<String> {
+        task.map_or(Ok("the session as a whole".into()), |task| Ok(self.project.store.task(task)?.spec.title))
+    }
+
+    fn tally(&self) -> Result<()> {
+        let (store, run) = (&self.project.store, self.site.run);
+        let (landed, usage) = (store.run_totals(run)?.0, crate::morning::usage(store, &store.run(run)?)?);
+        self.watcher.notice(Notice::Tally { landed, of: self.selected.len(), usage: &usage });
+        Ok(())
+    }
+
+    fn remark(&mut self, run: &mut Run, held_by: Option<String>) -> Result<()> {
+        if run.remark != held_by {
+            held_by.iter().for_each(|why| self.watcher.notice(Notice::Info(&format!("Holding back: {why}."))));
+            if let Some(why) = held_by.as_ref().filter(|_| self.disk_low) {
+                self.notifier.send("needs_you", why);
+            }
+            run.remark = held_by;
+            self.project.store.save_run(run)?;
+        }
+        Ok(())
+    }
+}
+
+/// How a job ended, in a word or two and in full.
+fn describe(outcome: &Outcome, order: &Order) -> (&'static str, String) {
+    let (result, detail) = match outcome {
+        Outcome::Answered(Answer::Developed(report)) if report.outcome == prompts::Outcome::Done => {
+            ("done", report.summary.clone())
+        }
+        Outcome::Answered(Answer::Developed(report)) => {
+            ("blocked", store::text::list(report.blockers.iter().map(|blocker| &blocker.title)))
+        }
+        Outcome::Answered(Answer::Judged(report)) => match report.objections() {
+            none if none.is_empty() => (
+                "approved",
+                [report.summary.clone()]
+                    .into_iter()
+                    .chain(report.findings.iter().map(ToString::to_string))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            ),
+            objections => ("changes requested", objections.join("\n")),
+        },
+        Outcome::Answered(Answer::NoReport(why)) => ("no report", why.clone()),
+        Outcome::Answered(Answer::Stalled(why)) => ("stalled", why.clone()),
+        Outcome::Green { warnings } => ("passed", warnings.join("\n")),
+        Outcome::SentBack(task, _) if order.kind() == Some(JobKind::Land) && order.subjects().len() > 1 => {
+            ("held up", format!("{task} was sent back"))
+        }
+        Outcome::SentBack(_, evidence) => (evidence.headline(), evidence.text().into()),
+        Outcome::RedBatch(log) => ("failed with other work", log.clone()),
+        Outcome::CannotStack => ("waiting", "The work under it does not merge yet.".into()),
+        Outcome::Moved(_) => ("landed", String::new()),
+        Outcome::Limited { until } => ("usage limit", format!("Until {until}")),
+        Outcome::Unavailable(why) => ("unavailable", why.clone()),
+        Outcome::Fatal(why) => ("error", why.clone()),
+        Outcome::Saved(_) | Outcome::Interrupted => ("interrupted", String::new()),
+    };
+    (result, store::text::clip(&detail, 8_000).into())
+}

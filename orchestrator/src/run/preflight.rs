@@ -1,0 +1,350 @@
+//! Everything that can be found wrong while the user is still at the keyboard.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use regex::Regex;
+use store::ledger::Run;
+use store::queue::{Filing, Priority, Spec};
+use store::{Time, problem, text};
+
+use super::{Lock, Notice, Options, Watcher, recover};
+use crate::Project;
+use crate::agent::{Account, Crew};
+use crate::gate::{Passed, Recipe, Red, detect};
+use crate::git::Worktree;
+use crate::land::Branch;
+use crate::process::{Environment, Exit, Launch, confine};
+use crate::settings::{self, Confinement};
+use crate::work::{Signal, Site, Use, Watch, Workshop};
+
+const OLDEST_GIT: [u32; 2] = [2, 38];
+
+static DATABASE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^\s*(?:export\s+)?([\w.]+)\W{1,4}(?:jdbc:)?(?:postgres(?:ql)?|mysql|mariadb|mongodb|rediss?|mssql|sqlserver|cockroachdb|libsql|clickhouse)(?:\+\w+)?://").unwrap()
+});
+
+const TEST_SETUP: &str = "This project has no test command, so nothing can judge the work that is queued. Set one up, with the usual \
+    tools of its language, and with at least one real test of what exists. If there is no code yet, make the smallest skeleton that \
+    the queued tasks can build on. It must run by `cargo test`, `go test`, a `test` script in package.json, `pytest`, or `make test`. \
+    Add a .gitignore for build output.";
+
+struct Findings {
+    account: Account,
+    branch: Branch,
+    recipe: Recipe,
+    /// The proof that the tip is green, or what a repair has to mend.
+    base: Result<Passed, String>,
+}
+
+/// Checks everything, then begins the run.
+pub(super) async fn start(
+    workshop: Rc<Workshop>,
+    lock: Lock,
+    options: &Options,
+    watcher: &Rc<dyn Watcher>,
+) -> Result<(Site, Run)> {
+    let (project, crew) = (workshop.project.clone(), Crew::new(workshop.clone()).await?);
+    let Findings { account, mut branch, recipe, base } = check(&workshop, options, watcher).await?;
+    if let Ok(passed) = &base {
+        branch = branch.advance(&project, &lock, &branch.tip, passed).await?;
+    }
+    let (metered, gates, store) = (account.metered.is_some(), recipe.gates.clone(), &project.store);
+    let mut run = Run {
+        started: Time::now(),
+        branch: branch.name(),
+        gates,
+        metered,
+        test: options.test.clone(),
+        ..Run::default()
+    };
+    store.begin_run(&mut run)?;
+    let open = store.open_tasks()?;
+    let first = |kind, title: &str, notes| {
+        store.file_task(kind, run.id, None, Spec { notes, priority: Priority(0), ..Spec::titled(title) })
+    };
+    for task in open.iter().filter(|task| !task.status.is_closed()) {
+        match task.filed_as() {
+            Some(Filing::Repair) if base.is_err() => store.retry(task.id)?,
+            Some(Filing::Repair) => {
+                store.close_task(task.id, store::queue::Status::Skipped, Some("the base is green again"))?
+            }
+            Some(Filing::TestSetup) if !recipe.lacks_test_command => {
+                store.close_task(task.id, store::queue::Status::Skipped, Some("there are tests now"))?
+            }
+            _ => {}
+        }
+    }
+    if let Err(notes) = base {
+        first(Filing::Repair, "Make the base pass its gates", notes)?;
+    }
+    // Once the user has skipped it, they have chosen to go without.
+    if recipe.lacks_test_command && !open.iter().any(|task| task.filed_as() == Some(Filing::TestSetup)) {
+        let queued = text::within(
+            open.iter().filter(|task| task.status.is_runnable()).map(|task| format!("- {}", task.spec.title)),
+            1_500,
+        );
+        first(
+            Filing::TestSetup,
+            "Set up a test command",
+            format!("{TEST_SETUP}\n\nQueued after this:\n{}", queued.join("\n")),
+        )?;
+    }
+    Ok((
+        Site { run: run.id, lock, workshop, crew, recipe: recipe.into(), branch: branch.into(), last_red: None.into() },
+        run,
+    ))
+}
+
+/// The same checks as a run's, with nothing started or moved.
+pub async fn doctor(project: Rc<Project>, options: &Options, watcher: Rc<dyn Watcher>) -> Result<()> {
+    let lock = Lock::take(&project)?;
+    let workshop = Workshop::open(project.clone(), project.settings()?).await?;
+    prompts::Templates::load(&project.repo.root)?;
+    recover(&workshop, &lock).await?;
+    check(&workshop, options, &watcher).await.map(drop)
+}
+
+async fn check(workshop: &Workshop, options: &Options, watcher: &Rc<dyn Watcher>) -> Result<Findings> {
+    let (project, say) = (&workshop.project, |text: &str| watcher.notice(Notice::Info(text)));
+    project.repo.branch()?;
+    refuse_databases(workshop)?;
+    if workshop.is_disk_low() {
+        let cause = format!("the disk has less than {} MB free", workshop.settings.limits.free_space_mb);
+        return Err(problem(cause, "free some space (`nightloop clean` helps), or lower `limits.free_space_mb`"));
+    }
+    let account = async {
+        let account = Account::check(project, &workshop.settings).await?;
+        let payer = account
+            .metered
+            .as_ref()
+            .map_or("your Claude subscription".into(), |payer| format!("{payer}, by the token"));
+        say(&format!("Claude Code {}, paid for by {payer}.", account.version));
+        Ok::<_, anyhow::Error>(account)
+    };
+    let base = async {
+        check_git(workshop, &**watcher).await?;
+        let branch = Branch::follow(workshop).await?;
+        let (recipe, base) = check_base(workshop, &branch, options, watcher).await?;
+        Ok((branch, recipe, base))
+    };
+    let (account, (branch, recipe, base)) = tokio::try_join!(account, base)?;
+    Ok(Findings { account, branch, recipe, base })
+}
+
+async fn check_git(workshop: &Workshop, watcher: &dyn Watcher) -> Result<()> {
+    let git = workshop.project.checkout_git();
+    let identity = ["-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"];
+    let (version, identity, changes) = tokio::try_join!(
+        git.run(&["version"]),
+        git.attempt(&identity),
+        git.list(&["status", "--porcelain", "-z", "--no-renames"])
+    )?;
+    if version.split([' ', '.']).filter_map(|number| number.parse::<u32>().ok()).take(2).lt(OLDEST_GIT) {
+        return Err(problem(format!("{version} is too old"), "install git 2.38 or later"));
+    }
+    if identity.is_none() {
+        return Err(problem(
+            "git has no identity to commit with",
+            "`git config --global user.name \"NAME\"`, and the same for user.email",
+        ));
+    }
+    let backlogs = workshop.project.store.sources()?;
+    let changed: Vec<&str> = changes
+        .iter()
+        .filter_map(|entry| entry.get(3..))
+        .filter(|file| *file != settings::FILE && !backlogs.iter().any(|backlog| backlog == file))
+        .collect();
+    if !changed.is_empty() {
+        watcher.notice(Notice::Warning(&format!(
+            "uncommitted changes are left alone, and agents do not see them: {}",
+            text::few(&changed, 4)
+        )));
+    }
+    Ok(())
+}
+
+/// Tests empty the database that they are pointed at.
+fn refuse_databases(workshop: &Workshop) -> Result<()> {
+    let (settings, environment) = (&workshop.settings, Environment::without_forge(&workshop.project.state));
+    let inherited =
+        environment.variables().map(|(name, value)| format!("{}={}\n", name.display(), value.display())).collect();
+    let copied = workshop
+        .copies
+        .iter()
+        .filter(|name| !name.ends_with(".md"))
+        .map(|name| (&**name, text::read(&workshop.project.repo.root.join(name)).unwrap_or_default()));
+    for (place, text) in
+        [("your environment", inherited)].into_iter().chain(copied).filter(|_| !settings.confine.allow_database)
+    {
+        if let Some(found) = DATABASE.captures_iter(&text).find(|found| !settings.env.contains_key(&found[1])) {
+            let hint = format!(
+                "in {}, give each worktree its own under [env], as in {} = \"postgres://localhost/test_{{slot}}\", or set `confine.allow_database = true`",
+                settings::FILE,
+                &found[1]
+            );
+            return Err(problem(
+                format!("agents and tests would get the database in {}, from {place}", &found[1]),
+                hint,
+            ));
+        }
+    }
+    Ok(())
+}
+
+async fn check_confinement(workshop: &Workshop, worktree: &Worktree, watcher: &dyn Watcher) -> Result<()> {
+    let mode = workshop.settings.confine.mode;
+    if mode == Confinement::Off {
+        watcher.notice(Notice::Warning("confinement is off: agents and tests can write anything that you can"));
+    }
+    let probe = if mode == Confinement::Strict && cfg!(target_os = "linux") {
+        "command -v bwrap && command -v socat"
+    } else {
+        "true"
+    };
+    let command =
+        [crate::process::program().as_os_str(), confine::FLAG.as_ref(), "sh".as_ref(), "-c".as_ref(), probe.as_ref()]
+            .map(Into::into)
+            .into();
+    let (environment, timeout) = (workshop.environment(worktree, Use::Gate)?, Duration::from_secs(60));
+    match (Launch {
+        command,
+        folder: &worktree.path,
+        environment: &environment,
+        input: None,
+        timeout,
+        idle: timeout,
+        cancel: Default::default(),
+    })
+    .capture()
+    .await?
+    {
+        (Exit::Code(0), _) => Ok(()),
+        (_, printed) if !printed.contains("error") => Err(problem(
+            "strict confinement needs bubblewrap and socat",
+            "install them, or set `confine.mode = \"on\"`",
+        )),
+        (_, printed) => Err(problem(
+            format!("commands cannot be confined here ({})", text::line(&printed, 200)),
+            format!(
+                "use Linux 5.19 or later with Landlock on; or, to run agents unconfined, set `confine.mode = \"off\"` in {}",
+                settings::FILE
+            ),
+        )),
+    }
+}
+
+async fn check_base(
+    workshop: &Workshop,
+    branch: &Branch,
+    options: &Options,
+    watcher: &Rc<dyn Watcher>,
+) -> Result<(Recipe, Result<Passed, String>)> {
+    let (project, say, listener) =
+        (&workshop.project, |text: &str| watcher.notice(Notice::Info(text)), watcher.clone());
+    let (tree, name) = (project.repo.tree(&branch.tip)?, branch.name());
+    if project.repo.signs() {
+        workshop.commit(&tree, &[], "Can this be signed?").await?;
+    }
+    let worktree = workshop.furnish(0, Use::Gate, &branch.tip, &tree).await?;
+    check_confinement(workshop, &worktree, &**watcher).await?;
+    let (mut recipe, checks) = match Recipe::given(options.test.as_deref(), &workshop.settings) {
+        Some(recipe) => (recipe, Vec::new()),
+        None => {
+            let found = detect(&worktree.path);
+            let lacks_tests = !crate::gate::has_tests(&project.git(), &branch.tip).await?;
+            (Recipe { lacks_test_command: found.tests.is_empty(), lacks_tests, gates: found.tests }, found.checks)
+        }
+    };
+    if !branch.conflicts.is_empty() {
+        let cause = format!(
+            "{name} conflicts with your new commits on {}, in {}",
+            branch.base_name,
+            text::few(&branch.conflicts, 10)
+        );
+        return match options.repair {
+            true => Ok((
+                recipe,
+                Err(format!(
+                    "{cause}. Those files have conflict markers. Resolve them, keeping the intent of both sides."
+                )),
+            )),
+            false => Err(problem(
+                cause,
+                format!("`git merge {name}` and resolve it yourself, or add --repair to make that the first task"),
+            )),
+        };
+    }
+    let watch = Watch::new(project, None, None, move |signal| {
+        if let Signal::Doing(command) = signal {
+            listener.notice(Notice::Info(&format!("Trying in a fresh worktree: {command}")));
+        }
+    });
+    let (base, dropped) = workshop.prove(&worktree, &tree, &mut recipe, checks, &watch).await?;
+    for Red { gate, .. } in dropped {
+        say(&format!("Not a gate, as it already fails: {}", gate.command));
+    }
+    match &recipe.gates[..] {
+        [] => say("No tests were found, so the first task sets some up."),
+        gates => say(&format!(
+            "Gates: {}.",
+            text::list(gates.iter().map(|gate| format!("{} (`{}`)", gate.name, gate.command)))
+        )),
+    }
+    match base {
+        Ok(passed) => Ok((recipe, Ok(passed))),
+        Err(red) if options.repair => {
+            Ok((recipe, Err(format!("A fresh checkout fails. Find the cause and mend it.\n\n{red}"))))
+        }
+        Err(red) => Err(problem(
+            format!("a fresh worktree fails its gates. {}\n\n{red}\n", likely_cause(workshop, branch, &red).await?),
+            "mend that; or name a narrower command with --test \"CMD\"; or add --repair to make mending it the first task",
+        )),
+    }
+}
+
+async fn likely_cause(workshop: &Workshop, branch: &Branch, red: &Red) -> Result<String> {
+    let (git, file) = (workshop.project.checkout_git(), settings::FILE);
+    let ignored = git.list(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).await?;
+    let is_needed = |path: &&String| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        !name.is_empty() && !workshop.copies.contains(path) && (name.starts_with(".env") || red.log.contains(name))
+    };
+    let needed: Vec<_> = ignored.iter().filter(is_needed).take(5).map(|path| format!("{path:?}")).collect();
+    let is_denial = |line: &&str| {
+        ["Permission denied", "permission denied", "EACCES", "Operation not permitted", "Read-only file"]
+            .iter()
+            .any(|words| line.contains(words))
+    };
+    let denied = red.log.lines().find(is_denial).filter(|_| workshop.settings.confine.mode != Confinement::Off);
+    Ok(if let Some(line) = denied {
+        format!(
+            "Likely cause: confinement denied a path ({}). Allow it in {file} with `confine.write = [\"PATH\"]`, or `confine.read`.",
+            text::line(line, 200)
+        )
+    } else if !needed.is_empty() {
+        format!(
+            "Likely cause: ignored files of your checkout are not copied. Add `copy = [{}]` to {file}.",
+            text::list(needed)
+        )
+    } else if red.exit == Exit::Code(127) || red.log.contains("No module named") {
+        format!(
+            "Likely cause: a program or a dependency is missing. Install it, or name the command that does as `setup` in {file}."
+        )
+    } else if !matches!(red.exit, Exit::Code(_)) {
+        format!(
+            "Likely cause: it watches files or waits for input. If it is just slow, raise `limits.gate_timeout` and `limits.gate_idle` in {file}."
+        )
+    } else if branch.base.as_ref() != Some(&branch.tip) {
+        format!(
+            "Likely cause: the work on {} does not go together with your commits, or with this machine.",
+            branch.name()
+        )
+    } else if !git.run(&["status", "--porcelain"]).await?.is_empty() {
+        "Likely cause: it fails on your last commit. If it passes in your checkout, it needs changes that are not committed.".into()
+    } else {
+        "Likely cause: it fails on your last commit too.".into()
+    })
+}

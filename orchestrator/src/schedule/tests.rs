@@ -1,0 +1,335 @@
+//! Seeded nights with every kind of fault, checked against what the scheduler promises.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use prompts::{Evidence, Verdict};
+use proptest::prelude::*;
+use store::glob::Glob;
+use store::ledger::{JobKind, Pace};
+use store::{Minutes, TaskId, Time, Usd};
+
+use super::simulation::{Fate, World, simulate, success, verdict};
+use super::*;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// Plays the jobs, and keeps what the store and git would keep.
+#[derive(Default)]
+struct Night {
+    dice: fastrand::Rng,
+    /// The share of jobs that go wrong.
+    trouble: f64,
+    limits: Limits,
+    entries: Vec<Entry>,
+    crash_after: Option<usize>,
+    stored: HashMap<TaskId, Progress>,
+    failed: HashSet<TaskId>,
+    landed: Vec<TaskId>,
+    jobs: BTreeMap<Ticket, Job>,
+    /// Worktrees that hold a task's unsaved edits.
+    dirty: HashMap<u32, TaskId>,
+    versions: u32,
+    tested: HashSet<String>,
+    approved: HashSet<String>,
+    /// The rounds for which a developer has handed in a report.
+    paid: HashSet<(TaskId, u32)>,
+    limited_until: Time,
+    starts: Vec<(Time, TaskId, Option<JobKind>)>,
+    sessions: Vec<Vec<TaskId>>,
+}
+
+fn head(subject: &Subject) -> String {
+    subject.progress.work.as_ref().unwrap().head.0.clone()
+}
+
+impl Night {
+    fn new(seed: u64, tasks: u32, trouble: f64) -> Self {
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut entry = |n: u32| Entry {
+            id: TaskId(n),
+            after: (0..dice.u32(0..3).min(n))
+                .map(|_| TaskId(dice.u32(..n)))
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+            files: (0..dice.u32(0..3))
+                .map(|_| Glob::new(["a/**", "a/1", "a/2", "b", "c", "d", "e", "f"][dice.usize(..8)]))
+                .collect(),
+            estimate: Some(Minutes(f64::from(dice.u32(5..120)))),
+            profile: [Profile::Express, Profile::Standard, Profile::Standard, Profile::Full][dice.usize(..4)],
+            ..Entry::default()
+        };
+        let entries = (0..tasks).map(&mut entry).collect();
+        let limits =
+            Limits { slots: dice.u32(1..6), gate_places: dice.u32(1..3), task_budget: Usd(1e6), ..Limits::default() };
+        Self { dice, trouble, limits, entries, ..Self::default() }
+    }
+
+    fn entry(&self, id: TaskId) -> &Entry {
+        &self.entries[id.0 as usize]
+    }
+
+    fn new_work(&mut self) -> Work {
+        self.versions += 1;
+        Work { base: Default::default(), head: crate::git::Commit(self.versions.to_string()) }
+    }
+
+    /// Recovers as a real start does, then runs to the end or to the crash.
+    fn run(&mut self, now: Time) -> (Time, Option<String>) {
+        (self.jobs, self.limited_until) = Default::default();
+        for (_, task) in std::mem::take(&mut self.dirty) {
+            let work = self.new_work();
+            let progress = self.stored.get_mut(&task).unwrap();
+            assert!(progress.unsaved, "edits of {task} would be lost");
+            progress.work = Some(work);
+        }
+        self.stored.values_mut().for_each(|progress| progress.unsaved = false);
+        let open =
+            self.entries.iter().filter(|entry| !self.landed.contains(&entry.id) && !self.failed.contains(&entry.id));
+        let entry = |entry: &Entry| Entry {
+            after: entry.after.iter().copied().filter(|id| !self.landed.contains(id)).collect(),
+            progress: self.stored.get(&entry.id).cloned().map(Box::new),
+            ..entry.clone()
+        };
+        let entries = open.map(entry).collect();
+        let pace = Pace { measured: 1, ..Pace::default() };
+        simulate(Scheduler::new(self.limits.clone(), pace, Quota::default(), Usd(0.0)), entries, now, self)
+    }
+
+    fn assert_complete(&self) {
+        for entry in &self.entries {
+            let held_back = entry.after.iter().any(|id| !self.landed.contains(id));
+            let landed = self.landed.iter().filter(|id| **id == entry.id).count();
+            assert_eq!(landed, usize::from(!held_back && !self.failed.contains(&entry.id)), "{}", entry.id);
+        }
+    }
+}
+
+impl World for Night {
+    fn start(&mut self, now: Time, job: &Job) -> Fate {
+        let is_agent = |job: &Job| job.order.kind().is_some_and(JobKind::needs_model);
+        assert!(self.jobs.values().all(|other| other.worktree != job.worktree), "two jobs share a worktree");
+        assert!(
+            self.jobs.values().filter(|other| is_agent(other)).count() + usize::from(is_agent(job))
+                <= self.limits.slots as usize
+        );
+        assert!(!is_agent(job) || now >= self.limited_until, "an agent started during a limit");
+        assert!(
+            matches!(job.order, Order::Save(_)) || !self.dirty.contains_key(&job.worktree),
+            "unsaved work was overwritten"
+        );
+        self.starts.extend(job.order.subjects().iter().map(|subject| (now, subject.task, job.order.kind())));
+        let (wrong, mut outcome) = (self.dice.f64() < self.trouble, success(job));
+        match &job.order {
+            Order::Develop(subject) => {
+                assert!(!self.paid.contains(&(subject.task, subject.progress.round())), "a round was paid for twice");
+                assert!(subject.progress.round() <= self.limits.rounds);
+                let unlanded = self.entry(subject.task).after.iter().filter(|id| !self.landed.contains(id));
+                for candidate in unlanded.map(|id| self.stored[id].candidate.as_ref().unwrap()) {
+                    assert!(subject.under.contains(candidate), "it started without a prerequisite's work");
+                }
+                self.dirty.insert(job.worktree, subject.task);
+            }
+            Order::Save(_) => outcome = Outcome::Saved(Some(self.new_work())),
+            Order::Test(subject) if wrong && !subject.under.is_empty() && self.dice.bool() => {
+                outcome = Outcome::CannotStack
+            }
+            Order::Test(subject) if wrong => {
+                outcome = Outcome::SentBack(
+                    subject.task,
+                    Evidence::Red(self.dice.alphabetic().to_string().repeat(self.versions as usize)),
+                )
+            }
+            Order::Review(subject) | Order::Probe(subject) => {
+                assert!(self.tested.contains(&head(subject)), "untested work was reviewed");
+                outcome = if wrong { verdict(Verdict::RequestChanges) } else { outcome };
+            }
+            Order::Land(_) if wrong => outcome = Outcome::RedBatch("x".repeat(self.versions as usize)),
+            _ => {}
+        }
+        if is_agent(job) && self.dice.f64() < self.trouble / 2.0 {
+            outcome = match self.dice.u8(..3) {
+                0 => Outcome::Limited { until: now + 300 * MINUTE },
+                1 => Outcome::Unavailable("overloaded".into()),
+                _ => Outcome::Answered(Answer::Stalled("s".repeat(self.versions as usize))),
+            };
+        }
+        self.jobs.insert(job.ticket, job.clone());
+        let minutes = if matches!(job.order, Order::Develop(_)) { self.dice.u32(1..30) } else { self.dice.u32(0..4) };
+        Fate {
+            takes: minutes * MINUTE,
+            cost: Usd(if matches!(job.order, Order::Develop(_)) { 1.0 } else { 0.0 }),
+            outcome,
+        }
+    }
+
+    fn end(&mut self, _: Time, job: &Job, outcome: &Outcome) {
+        self.jobs.remove(&job.ticket);
+        match (&job.order, outcome) {
+            (_, Outcome::Limited { until }) => self.limited_until = self.limited_until.max(*until),
+            (Order::Develop(subject), Outcome::Answered(Answer::Developed(_))) => {
+                drop(self.paid.insert((subject.task, subject.progress.round())))
+            }
+            (Order::Save(_), _) => drop(self.dirty.remove(&job.worktree)),
+            (Order::Test(subject), Outcome::Green { .. }) => drop(self.tested.insert(head(subject))),
+            (Order::Review(subject), Outcome::Answered(Answer::Judged(report)))
+                if report.verdict == Verdict::Approve =>
+            {
+                self.approved.insert(head(subject));
+            }
+            (Order::Land(batch), Outcome::Moved(_)) => {
+                for subject in batch {
+                    let entry = self.entry(subject.task);
+                    assert!(entry.after.iter().all(|id| self.landed.contains(id)), "it landed before a prerequisite");
+                    assert!(self.tested.contains(&head(subject)));
+                    assert!(entry.profile == Profile::Express || self.approved.contains(&head(subject)));
+                    self.landed.push(subject.task);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn act(&mut self, _: Time, action: Action) {
+        match action {
+            Action::Record(id, progress) => drop(self.stored.insert(id, *progress)),
+            Action::Conclude(id, _) => drop(self.failed.insert(id)),
+            Action::CloseSession { tasks, .. } => self.sessions.push(tasks),
+            _ => {}
+        }
+    }
+
+    fn crashes(&mut self) -> bool {
+        self.crash_after = self.crash_after.and_then(|steps| steps.checked_sub(1));
+        self.crash_after == Some(0)
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), cases: 200, ..Default::default() })]
+
+    #[test]
+    fn every_task_lands_once_or_fails_whatever_goes_wrong(seed: u64, tasks in 1..30u32, trouble in 0.0..0.4) {
+        let mut night = Night::new(seed, tasks, trouble);
+        while let (_, Some(why)) = night.run(Time(0)) {
+            prop_assert!(why.contains("the same way"), "{}", why);
+        }
+        night.assert_complete();
+    }
+
+    #[test]
+    fn a_session_has_no_dependency_and_no_shared_file(seed: u64) {
+        let mut night = Night::new(seed, 25, 0.0);
+        night.run(Time(0));
+        prop_assert_eq!(night.sessions.concat().len(), 25);
+        for session in &night.sessions {
+            prop_assert!(session.len() <= night.limits.slots as usize);
+            for (a, b) in session.iter().flat_map(|a| session.iter().map(move |b| (*a, *b))).filter(|(a, b)| a != b) {
+                let (a, b) = (night.entry(a), night.entry(b));
+                prop_assert!(!a.after.contains(&b.id) && !a.files.iter().any(|x| b.files.iter().any(|y| x.overlaps(y))));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_crash_at_every_step_loses_nothing_and_repeats_nothing() {
+    for seed in 0..12 {
+        for step in 1.. {
+            let mut night = Night { crash_after: Some(step), ..Night::new(seed, 10, 0.2) };
+            let crashed = night.run(Time(0)).1.is_some_and(|why| why == "crashed");
+            night.crash_after = None;
+            while night.run(Time(0)).1.is_some() {}
+            night.assert_complete();
+            if !crashed {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_budget_finishes_what_it_starts() {
+    let mut night = Night::new(1, 20, 0.0);
+    night.limits.budget = Some(Usd(6.0));
+    assert!(night.run(Time(0)).1.unwrap().contains("budget"));
+    assert_eq!((night.paid.len(), night.landed.len()), (5, 5));
+}
+
+#[test]
+fn a_fortnight_keeps_to_its_windows_across_a_clock_change() {
+    let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+    let schedule =
+        crate::settings::Schedule { windows: vec!["22:00-06:00".into()], closed: vec![jiff::civil::date(2030, 3, 27)] };
+    let mut night = Night::new(7, 500, 0.0);
+    night.limits =
+        Limits { slots: 1, calendar: crate::plan::Calendar::new(&schedule, zone.clone()).unwrap(), ..night.limits };
+    let start = jiff::civil::date(2030, 3, 24).at(12, 0, 0, 0).to_zoned(zone.clone()).unwrap();
+    assert_eq!(night.run(start.timestamp().into()).1, None);
+
+    let agents = night.starts.iter().filter(|(.., kind)| kind.is_some_and(JobKind::needs_model));
+    let times: Vec<_> = agents.map(|(time, ..)| jiff::Timestamp::from(*time).to_zoned(zone.clone())).collect();
+    assert!(times.iter().all(|time| !(6..22).contains(&time.hour()) && time.date() != schedule.closed[0]));
+    let opens = |day| times.iter().any(|time| time.datetime() == jiff::civil::date(2030, 3, day).at(22, 0, 0, 0));
+    assert!(opens(30) && opens(31), "the window opens at 22:00 on both sides of the change");
+    assert!(times[times.len() - 1].date() >= jiff::civil::date(2030, 4, 7));
+}
+
+fn entries(count: u32) -> Event {
+    Event::Queue((0..count).map(|n| Entry { id: TaskId(n), ..Entry::default() }).collect())
+}
+
+fn started(actions: &[Action]) -> Vec<&Job> {
+    actions.iter().filter_map(|action| if let Action::Start(job) = action { Some(job) } else { None }).collect()
+}
+
+#[test]
+fn quota_is_left_for_the_day() {
+    let later = Time(0) + 3_000 * MINUTE;
+    let quota = |hours, week| {
+        Event::Quota(Quota {
+            five_hour: Some(Window { used: hours, resets: Time(0) + 200 * MINUTE }),
+            week: Some(Window { used: week, resets: later }),
+            overage: None,
+        })
+    };
+    let until_morning = Limits { deadline: Some(Time(0) + 100 * MINUTE), spare_morning: true, ..Limits::default() };
+    for (limits, seen, expected) in [
+        (Limits::default(), vec![quota(0.6, 0.3), quota(0.6, 0.5)], None),
+        (Limits::default(), vec![quota(0.1, 0.3), quota(0.1, 0.55), quota(0.1, 0.4)], Some("today's 25%")),
+        (Limits::default(), vec![quota(0.1, 0.91)], Some("91% of the week")),
+        (until_morning, vec![quota(0.6, 0.1)], Some("your morning")),
+    ] {
+        let mut scheduler = Scheduler::new(limits, Pace::default(), Quota::default(), Usd(0.0));
+        let actions = scheduler.handle(Time(0), seen.into_iter().chain([entries(1)]));
+        assert_eq!(started(&actions).is_empty(), expected.is_some());
+        if let Some(words) = expected {
+            assert!(
+                matches!(scheduler.outlook(Time(0)), Outlook::Finished { early: Some(why) } if why.contains(words))
+            );
+        }
+    }
+}
+
+#[test]
+fn overage_interrupts_agents_until_the_reset() {
+    let mut scheduler = Scheduler::new(Limits::default(), Pace::default(), Quota::default(), Usd(0.0));
+    let ticket = started(&scheduler.handle(Time(0), [entries(1)]))[0].ticket;
+    let actions = scheduler.handle(Time(1), [Event::Quota(Quota { overage: Some(Time(9_000)), ..Quota::default() })]);
+    assert!(matches!(actions[..], [Action::Cancel(cancelled)] if cancelled == ticket));
+    let save = started(&scheduler.handle(Time(2), [Event::Ended(ticket, Outcome::Interrupted)]))[0].clone();
+    assert!(started(&scheduler.handle(Time(3), [Event::Ended(save.ticket, success(&save))])).is_empty());
+    let actions = scheduler.handle(Time(9_000), [Event::Tick]);
+    assert!(matches!(&started(&actions)[0].order, Order::Develop(subject) if subject.progress.round() == 1));
+}
+
+#[test]
+fn a_file_that_an_agent_touches_holds_back_a_task_that_declares_it() {
+    let mut scheduler = Scheduler::new(Limits::default(), Pace::default(), Quota::default(), Usd(0.0));
+    scheduler.handle(Time(0), [entries(1), Event::Tick]);
+    scheduler.handle(Time(1), [Event::Touched(TaskId(0), vec![Glob::path("src/a.rs")])]);
+    let task = |n, file| Entry { id: TaskId(n), files: vec![Glob::new(file)], ..Entry::default() };
+    let actions = scheduler.handle(Time(2), [Event::Queue(vec![task(1, "src/**"), task(2, "docs/**")])]);
+    assert_eq!(started(&actions).iter().map(|job| job.order.subjects()[0].task).collect::<Vec<_>>(), [TaskId(2)]);
+}

@@ -1,0 +1,76 @@
+//! Puts changes on top of each other, with lock files regenerated rather than sent to a model.
+
+use anyhow::Result;
+use store::ledger::Gate;
+
+use super::{Use, Watch, Workshop};
+use crate::gate::lock_command;
+use crate::git::{Commit, Merge, Tree};
+use crate::schedule::Work;
+
+/// Where trees are built: on `tip`, with a worktree at hand in case a command has to run.
+pub struct Stack<'a> {
+    pub workshop: &'a Workshop,
+    pub tip: &'a Commit,
+    pub worktree: u32,
+    pub purpose: Use,
+    pub watch: &'a Watch,
+}
+
+impl Workshop {
+    pub fn stack<'a>(&'a self, tip: &'a Commit, worktree: u32, purpose: Use, watch: &'a Watch) -> Stack<'a> {
+        Stack { workshop: self, tip, worktree, purpose, watch }
+    }
+}
+
+impl Stack<'_> {
+    /// The tip with all of `under` applied, if they merge.
+    pub async fn footing(&self, under: &[Work]) -> Result<Option<Tree>> {
+        let mut tree = self.workshop.project.repo.tree(self.tip)?;
+        for work in under {
+            let merge = self.apply(&tree, work).await?;
+            if !merge.conflicts.is_empty() {
+                return Ok(None);
+            }
+            tree = merge.tree;
+        }
+        Ok(Some(tree))
+    }
+
+    pub async fn apply(&self, onto: &Tree, work: &Work) -> Result<Merge> {
+        let project = &self.workshop.project;
+        let merge = project.git().apply(&project.repo, onto, work).await?;
+        let regenerate = |path: &String| {
+            let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
+            Some(format!("cd ./{} && {}", shlex::try_quote(folder).ok()?, lock_command(name)?))
+        };
+        let Some(commands) =
+            merge.conflicts.iter().map(regenerate).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+        else {
+            return Ok(merge);
+        };
+        let worktree = self.workshop.furnish(self.worktree, self.purpose, self.tip, &merge.tree).await?;
+        let locks: Vec<&str> = merge.conflicts.iter().map(String::as_str).collect();
+        // From the side that has landed, so that only this task's dependencies are resolved anew.
+        if worktree
+            .git
+            .attempt(&[&["--literal-pathspecs", "checkout", &onto.0, "--"], &locks[..]].concat())
+            .await?
+            .is_none()
+        {
+            return Ok(merge);
+        }
+        for command in commands {
+            if self
+                .workshop
+                .run(&worktree, self.purpose, &Gate { name: "lock file".into(), command }, self.watch)
+                .await?
+                .is_some()
+            {
+                return Ok(merge);
+            }
+        }
+        worktree.git.run(&[&["--literal-pathspecs", "add", "--force", "--"], &locks[..]].concat()).await?;
+        Ok(Merge { tree: Tree(worktree.git.run(&["write-tree"]).await?), conflicts: Vec::new() })
+    }
+}

@@ -1,0 +1,262 @@
+//! Starting a run, and watching or steering one from another terminal.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use orchestrator::plan::{Scope, forecast};
+use orchestrator::run::{self, Lock, Options, control};
+use orchestrator::{Project, block_on, morning};
+use store::queue::{Profile, Selection};
+use store::{Minutes, TaskId, Time, Usd, problem};
+
+use super::progress::Progress;
+use super::{Json, backlog, reading, writing};
+use crate::show;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Work through the queue; exits 0 if all landed, 1 if not, 2 if it could not start
+    Run {
+        #[command(flatten)]
+        what: What,
+        #[command(flatten)]
+        base: Base,
+        /// Per cent of the week's quota to use in a day [default: 25]
+        #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+        quota: Option<f64>,
+        /// Go to the background after the preflight, and outlive this terminal
+        #[arg(long)]
+        detach: bool,
+        /// Wait for new tasks when the queue is empty, and keep to the schedule's windows
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Show the sessions that `run` would form, why each task waits, and the forecast
+    Plan {
+        #[command(flatten)]
+        what: What,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Check the set-up as a run would, and start nothing
+    Doctor {
+        #[command(flatten)]
+        base: Base,
+    },
+    /// Show what the live run is doing, or how the last one ended
+    Status {
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show what a task's agents and gates printed; with no task, the last run's steps
+    Logs {
+        /// The task
+        id: Option<TaskId>,
+        /// Keep printing while the run is live
+        #[arg(short, long)]
+        follow: bool,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Let running agents finish, and start no more
+    Pause,
+    /// Carry on after `pause`
+    Resume,
+    /// End the live run, with all work saved
+    Stop,
+    /// Remove worktrees, caches and old logs; never unsaved work
+    Clean,
+}
+
+#[derive(Args)]
+pub struct What {
+    /// A backlog to import first (`-` for standard input), or tasks: t3, t1,t4, t5-t9, t5-
+    #[arg(value_name = "FILE | IDS")]
+    targets: Vec<String>,
+    /// Agents at once [default: 3]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=32))]
+    jobs: Option<u32>,
+    /// Only tasks with this label, and their prerequisites
+    #[arg(long)]
+    label: Option<String>,
+    /// express (tests only), standard (tests and review) or full (also a tester and a session review)
+    #[arg(long)]
+    profile: Option<Profile>,
+    /// Spend at most this many dollars [default: 20 on a metered key]
+    #[arg(long, value_name = "USD")]
+    budget: Option<Usd>,
+    /// End by this local time, such as 07:00
+    #[arg(long, value_name = "TIME", value_parser = parse_until)]
+    until: Option<Time>,
+    /// End after this long, such as 48h
+    #[arg(long = "for", value_name = "DURATION")]
+    lasting: Option<Minutes>,
+}
+
+#[derive(Args)]
+pub struct Base {
+    /// The one gate, in place of all detected or configured ones
+    #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    test: Option<String>,
+    /// If the base is red or conflicts, make mending it the first task
+    #[arg(long)]
+    repair: bool,
+}
+
+pub fn parse_until(text: &str) -> Result<Time, String> {
+    let (now, typed) = (jiff::Zoned::now(), text.replace(' ', ""));
+    let clock =
+        ["%H:%M", "%I:%M%p", "%I%p"].into_iter().find_map(|format| jiff::civil::Time::strptime(format, &typed).ok());
+    let next = |clock| {
+        let today = now.with().time(clock).build().ok()?;
+        if today > now { Some(today) } else { now.tomorrow().ok()?.with().time(clock).build().ok() }
+    };
+    let time = clock
+        .or(text.parse().ok().filter(|_| !text.contains('-')))
+        .and_then(next)
+        .map(|time| time.timestamp().into())
+        .or(text.parse().ok());
+    time.filter(|time| *time > Time::now())
+        .ok_or_else(|| "give a time to come, such as 07:00 or \"2030-01-31 07:00\"".into())
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (1.0..=100.0).contains(percent));
+    percent.ok_or_else(|| "give a percentage from 1 to 100, such as 40".into())
+}
+
+impl What {
+    /// Imports the backlogs among the targets, and selects the tasks among them.
+    fn options(&self, project: &Project, quiet: bool) -> Result<Options> {
+        let is_ids =
+            |word: &&String| Selection::parse(std::slice::from_ref(word)).is_ok() && !Path::new(word).is_file();
+        let (ids, files): (Vec<&String>, Vec<&String>) = self.targets.iter().partition(is_ids);
+        for file in files {
+            let import = backlog::import(project, Path::new(file))?;
+            import.iter().filter(|_| !quiet).for_each(|import| backlog::describe(import, false));
+        }
+        let ids = Selection::parse(&ids.into_iter().cloned().collect::<Vec<_>>())?;
+        project.store.select(&ids)?;
+        let scope =
+            Scope { ids, label: self.label.clone(), profile: self.profile.or(Some(project.settings()?.profile)) };
+        Ok(Options {
+            scope,
+            jobs: self.jobs,
+            budget: self.budget,
+            until: self.until,
+            lasting: self.lasting,
+            ..Options::default()
+        })
+    }
+}
+
+impl Command {
+    pub fn run(self) -> Result<i32> {
+        match self {
+            Self::Run { what, base: Base { test, repair }, quota, detach, watch } => {
+                let project = writing()?;
+                if std::env::var_os(control::DETACHED).is_some() {
+                    control::leave_terminal()?;
+                } else if detach {
+                    return leave_running(&project, what.targets.iter().any(|target| target == "-"));
+                }
+                return start(
+                    project.clone(),
+                    Options { test, repair, quota, watch, ..what.options(&project, false)? },
+                );
+            }
+            Self::Plan { what, json } => {
+                let project = reading()?;
+                let plan = || block_on(forecast(&project, &what.options(&project, json.json)?));
+                let imports = Selection::parse(&what.targets).is_err();
+                let forecast = if imports { project.store.tentatively(plan) } else { plan() }?;
+                json.or(&forecast, |forecast| show::plan(forecast, 200).print())?;
+            }
+            Self::Doctor { base: Base { test, repair } } => {
+                block_on(run::doctor(
+                    writing()?,
+                    &Options { test, repair, ..Options::default() },
+                    Rc::new(Progress::new()),
+                ))?;
+                say!("All is well: a run can start.");
+            }
+            Self::Status { json } => json.or(&morning::status(&reading()?)?, |status| show::status(status).print())?,
+            Self::Logs { id, follow, json } => logs(&reading()?, id, follow, json)?,
+            Self::Pause => say!("{}", block_on(control::pause(&reading()?, true))?),
+            Self::Resume => say!("{}", block_on(control::pause(&reading()?, false))?),
+            Self::Stop => say!("{}", block_on(control::stop(writing()?))?),
+            Self::Clean => say!("{}", block_on(run::clean(writing()?))?),
+        }
+        Ok(0)
+    }
+}
+
+/// Runs in this terminal, and sums up.
+pub(super) fn start(project: Rc<Project>, options: Options) -> Result<i32> {
+    let progress = Rc::new(Progress::new());
+    let summary = block_on(run::run(project.clone(), options, progress.clone()));
+    progress.finish();
+    let summary = summary?;
+    if let Some(run) = summary.run {
+        say!("");
+        match morning::report(&project, Some(run.id)) {
+            Ok(report) => show::report(&report, true).print(),
+            Err(error) => crate::terminal::fail(&error.context(run.remark.unwrap_or_default())),
+        }
+    }
+    Ok(i32::from(!summary.complete))
+}
+
+fn leave_running(project: &Project, reads_input: bool) -> Result<i32> {
+    let input = if reads_input { Stdio::inherit() } else { Stdio::null() };
+    let ended =
+        control::detach(project, &std::env::args_os().skip(1).collect::<Vec<_>>(), input, &mut std::io::stdout())?;
+    if ended.is_none() {
+        say!(
+            "The run goes on in the background. Watch it with `nightloop status`, `nightloop logs -f` or `nightloop ui`; `nightloop stop` ends it."
+        );
+    }
+    Ok(ended.unwrap_or(0))
+}
+
+fn logs(project: &Project, task: Option<TaskId>, follow: bool, json: Json) -> Result<()> {
+    let store = &project.store;
+    let jobs = || match task {
+        Some(id) => store.task(id).and_then(|_| store.jobs_of(id)),
+        None => store.jobs_in(
+            store.last_run()?.ok_or_else(|| problem("there has been no run yet", "`nightloop run` starts one"))?.id,
+        ),
+    };
+    if json.json {
+        let with_log = |job: store::ledger::JobRecord| serde_json::json!({"log": task.map(|_| morning::log_of(project, job.id, 0).0), "job": job});
+        return crate::terminal::print_json(&jobs()?.into_iter().map(with_log).collect::<Vec<_>>());
+    }
+    // For each job, how much of its log has been shown, and whether its end has.
+    let mut shown = std::collections::HashMap::new();
+    loop {
+        let live = follow && Lock::is_held(project);
+        for job in jobs()? {
+            let (offset, over) = shown.entry(job.id).or_insert_with(|| {
+                task.iter().for_each(|_| say!("--- {}, round {}, {}", job.kind, job.round, job.started));
+                (0, false)
+            });
+            if task.is_some() && !*over {
+                let (text, end) = morning::log_of(project, job.id, std::mem::replace(offset, 0));
+                *offset = end;
+                text.lines().for_each(|line| say!("{line}"));
+            }
+            if job.ended.is_some() && !std::mem::replace(over, true) {
+                let title = job.task.map(|id| store.task(id)).transpose()?.map(|task| task.spec.title);
+                crate::terminal::print(&super::progress::step(&job, &title.unwrap_or_default()));
+            }
+        }
+        if !live || task.is_some_and(|id| store.task(id).is_ok_and(|task| !task.status.is_runnable())) {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}
