@@ -11,14 +11,17 @@ mod show;
 mod web;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use orchestrator::process::{confine, keeper};
 
 fn main() -> ExitCode {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    // These two run around every command of a night, so they skip the command line's parser.
+    let mut words = std::env::args_os();
+    let (name, arguments): (PathBuf, Vec<OsString>) = (words.next().unwrap_or_default().into(), words.collect());
+    // These run around every command of a night, so they skip the command line's parser.
     let result = match arguments.split_first() {
+        _ if name.ends_with(confine::ALIAS) => confine::run(&arguments),
         Some((first, rest)) if first == keeper::FLAG => keeper::keep(rest),
         Some((first, rest)) if first == confine::FLAG => confine::run(rest),
         _ => cli::main(),

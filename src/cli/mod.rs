@@ -28,7 +28,7 @@ pub use run::parse_until;
 struct Cli {
     /// Work as if started in DIR
     #[arg(short = 'C', global = true, value_name = "DIR", display_order = 900)]
-    folder: Option<PathBuf>,
+    start_in: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -99,7 +99,7 @@ fn writing() -> Result<Rc<Project>> {
 pub fn main() -> Result<i32> {
     let cli = Cli::parse();
     // A detached run is started in the folder that -C named.
-    if let Some(folder) = cli.folder.filter(|_| std::env::var_os(DETACHED).is_none()) {
+    if let Some(folder) = cli.start_in.filter(|_| std::env::var_os(DETACHED).is_none()) {
         std::env::set_current_dir(&folder).with_context(|| format!("cannot work in {}", folder.display()))?;
     }
     match cli.command {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -54,13 +55,26 @@ pub struct Crew {
     pub workshop: Rc<Workshop>,
     templates: Templates,
     desk: Rc<Desk>,
+    /// The program that Claude Code runs each shell command, hook and MCP server through.
+    prefix: PathBuf,
     rate: Cell<Option<f64>>,
 }
 
 impl Crew {
     pub async fn new(workshop: Rc<Workshop>) -> Result<Self> {
         let templates = Templates::load(&workshop.project.repo.root)?;
-        Ok(Self { desk: Desk::open(workshop.project.clone()).await?, workshop, templates, rate: Cell::default() })
+        let prefix = workshop.project.state.join(confine::ALIAS);
+        if prefix.read_link().ok().as_deref() != Some(process::program()) {
+            let _ = std::fs::remove_file(&prefix);
+            std::os::unix::fs::symlink(process::program(), &prefix)?;
+        }
+        Ok(Self {
+            desk: Desk::open(workshop.project.clone()).await?,
+            workshop,
+            templates,
+            prefix,
+            rate: Cell::default(),
+        })
     }
 
     pub async fn call(&self, call: Call<'_>, watch: &Watch) -> Result<Reply> {
@@ -73,12 +87,13 @@ impl Crew {
         environment.set("NIGHTLOOP_TASK", call.task.map(String::from).unwrap_or_default());
         // In the settings as well, which outrank any that a project has.
         let fixed = json!({
-            "CLAUDE_CODE_SHELL_PREFIX": format!("{} {}", process::program().display(), confine::FLAG),
+            "CLAUDE_CODE_SHELL_PREFIX": self.prefix,
             confine::POLICY: environment.get(confine::POLICY).unwrap_or_default().to_string_lossy(),
             "CLAUDE_CODE_TMPDIR": self.workshop.temp_folder(call.worktree),
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-            "BASH_DEFAULT_TIMEOUT_MS": "600000",
+            "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+        "BASH_DEFAULT_TIMEOUT_MS": "600000",
         });
         for (name, value) in fixed.as_object().into_iter().flatten() {
             environment.set(name, value.as_str().unwrap_or_default());

@@ -13,6 +13,9 @@ use crate::project::home;
 use crate::settings::{Confinement, Settings};
 
 pub const FLAG: &str = "--confine";
+/// Under this name the program confines its arguments. Claude Code can start MCP servers only through a
+/// shell prefix that is one word, so it is given a link with this name.
+pub const ALIAS: &str = "nightloop-confine";
 /// Holds the [`Policy`], because Claude Code passes its shell prefix nothing but the command.
 pub const POLICY: &str = "NIGHTLOOP_POLICY";
 

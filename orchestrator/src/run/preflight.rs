@@ -155,7 +155,7 @@ async fn check_git(workshop: &Workshop, watcher: &dyn Watcher) -> Result<()> {
     let changed: Vec<&str> = changes
         .iter()
         .filter_map(|entry| entry.get(3..))
-        .filter(|file| *file != settings::FILE && !backlogs.iter().any(|backlog| backlog == file))
+        .filter(|file| *file != settings::FILE && !backlogs.iter().chain(&workshop.copies).any(|known| known == file))
         .collect();
     if !changed.is_empty() {
         watcher.notice(Notice::Warning(&format!(

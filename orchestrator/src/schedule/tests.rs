@@ -169,7 +169,7 @@ impl World for Night {
         match (&job.order, outcome) {
             (_, Outcome::Limited { until }) => self.limited_until = self.limited_until.max(*until),
             (Order::Develop(subject), Outcome::Answered(Answer::Developed(_))) => {
-                drop(self.paid.insert((subject.task, subject.progress.round())))
+                self.paid.extend([(subject.task, subject.progress.round())])
             }
             (Order::Save(_), _) => drop(self.dirty.remove(&job.worktree)),
             (Order::Test(subject), Outcome::Green { .. }) => drop(self.tested.insert(head(subject))),

@@ -172,7 +172,12 @@ impl Workshop {
     /// Runs the set-up if its inputs have changed, then the reset command.
     pub async fn set_up(&self, worktree: &Worktree, purpose: Use, watch: &Watch) -> Result<Option<Red>> {
         if let Some(command) = self.setup_command(worktree) {
-            let named = self.settings.setup_inputs.iter().map(String::as_str).chain(command.split_whitespace());
+            let named = self
+                .settings
+                .setup_inputs
+                .iter()
+                .map(String::as_str)
+                .chain(command.split_whitespace().filter(|word| !word.starts_with('/')));
             let inputs = SETUP_INPUTS
                 .iter()
                 .copied()

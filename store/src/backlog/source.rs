@@ -74,7 +74,6 @@ impl Input {
         };
         if let Self::Backlog(backlog) = &mut input {
             backlog.source = name(&path, &root.canonicalize()?);
-            refuse_past_limit(backlog.items.len(), &path)?;
         }
         Ok(input)
     }
@@ -100,6 +99,14 @@ impl Input {
     }
 
     pub(super) fn parse(file: &File) -> Result<Self> {
+        let input = Self::recognise(file)?;
+        if let Self::Backlog(backlog) = &input {
+            refuse_past_limit(backlog.items.len(), &file.path)?;
+        }
+        Ok(input)
+    }
+
+    fn recognise(file: &File) -> Result<Self> {
         let extension = file.path.extension().and_then(|extension| extension.to_str()).unwrap_or_default();
         let start = file.text.trim_start();
         let opens_json = start.starts_with('{')
@@ -113,7 +120,6 @@ impl Input {
             refuse_past_limit(start.lines().count(), &file.path)?;
             return formats::beads::read(file).map(Self::Backlog);
         }
-        refuse_past_limit(file.text.matches("\"title\"").count() / 10, &file.path)?;
         let root: Value = file.json(&file.text)?;
         let is_task_master =
             |tag: &Value| tag["tasks"][0].get("id").is_some() && tag["tasks"][0].get("status").is_some();

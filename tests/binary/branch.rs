@@ -1,0 +1,96 @@
+//! The landing branch from one night to the next.
+
+use crate::support::*;
+
+fn second_night(by_day: impl Fn(&Rig)) -> Rig {
+    let rig = Rig::new("").tasks(&[""]);
+    rig.run(0, &[]);
+    by_day(&rig);
+    rig.tasks(&["t1"])
+}
+
+#[test]
+fn it_follows_the_user_whatever_they_did() {
+    for steps in [
+        &[][..],
+        &["merge -q nightloop/main"],
+        &["merge -q --squash nightloop/main", "commit -qm Squash"],
+        &["cherry-pick nightloop/main"],
+    ] {
+        let rig = second_night(|rig| {
+            rig.commit(&[("src/day", "mine\n")]);
+            steps.iter().for_each(|step| drop(rig.git(step)));
+        });
+        rig.run(0, &[]);
+        assert_eq!(["t1", "t2", "day"].map(|name| rig.file(&format!("src/{name}"))), ["ok", "ok", "mine"], "{steps:?}");
+        assert_eq!(rig.calls("developer-t1"), 1);
+    }
+}
+
+#[test]
+fn a_squash_resets_it_even_if_the_same_lines_changed_since() {
+    let rig = second_night(|rig| {
+        rig.git("merge -q --squash nightloop/main");
+        rig.commit(&[]);
+        rig.commit(&[("src/t1", "polished\n")]);
+    });
+    let old = rig.git("rev-parse nightloop/main");
+    rig.run(0, &[]);
+    assert_eq!((rig.landed(), rig.file("src/t1")), (vec!["t2".into()], "polished".into()));
+    has(&rig.git("for-each-ref refs/nightloop/backup"), &old);
+}
+
+#[test]
+fn a_prerequisite_counts_only_on_a_branch_that_has_it() {
+    let rig = second_night(|rig| drop(rig.git("switch -qc other")));
+    has(&rig.run(1, &[]), "needs t1, which landed on nightloop/main");
+    assert_eq!(rig.calls("developer-t2"), 0);
+    rig.git("merge -q nightloop/main");
+    rig.run(0, &[]);
+    assert_eq!(rig.git("show nightloop/other:src/t2"), "ok");
+}
+
+#[test]
+fn a_conflict_with_the_users_commits_stops_the_run_or_is_repaired_first() {
+    let rig = second_night(|rig| rig.commit(&[("src/t1", "mine\n")]));
+    has(&rig.run(2, &[]), "conflicts with your new commits on main, in src/t1");
+    rig.script("developer:t3:2) echo both > src/t1; finish ;;");
+    rig.run(0, &["--repair"]);
+    assert_eq!((rig.landed(), rig.file("src/t1")), (["t1", "t3", "t2"].map(String::from).into(), "both".into()));
+}
+
+#[test]
+fn a_detached_head_and_a_checked_out_landing_branch_are_refused() {
+    let rig = second_night(|rig| drop(rig.git("worktree add -q ../look nightloop/main")));
+    has(&rig.run(2, &[]), "git switch --detach");
+    rig.git("switch -q --detach");
+    has(&rig.run(2, &[]), "HEAD is detached");
+}
+
+#[test]
+fn submodules_and_filters_work() {
+    let library = Rig::new("");
+    let rig = Rig::new("developer:*) cat lib/src/base secret.rot > src/t1; echo new > secret.rot; finish ;;");
+    rig.git(&format!("-c protocol.file.allow=always submodule add -q {} lib", library.repo.display()));
+    rig.program("rot", "exec tr a-z n-za-m");
+    ["clean", "smudge"].iter().for_each(|side| drop(rig.git(&format!("config filter.rot.{side} rot"))));
+    rig.commit(&[
+        (".gitattributes", "*.rot filter=rot\n"),
+        ("secret.rot", "plain\n"),
+        ("src/test.sh", "test -e lib/src/base"),
+    ]);
+    drop(library);
+    let rig = rig.tasks(&["", "t1"]);
+    rig.run(0, &[]);
+    assert_eq!((rig.file("src/t1"), rig.file("secret.rot")), ("base\nnew".into(), "arj".into()));
+    has(&rig.git("ls-tree nightloop/main lib"), "160000");
+}
+
+#[test]
+fn a_sparse_checkout_loses_no_file() {
+    let rig = Rig::new("").tasks(&[""]);
+    rig.commit(&[("docs/far", "kept\n")]);
+    rig.git("sparse-checkout set src");
+    rig.run(0, &[]);
+    assert_eq!((rig.file("docs/far"), rig.file("src/t1")), ("kept".into(), "ok".into()));
+}
