@@ -55,8 +55,8 @@ table!(Settings {
     profile: Profile,
     /// `[[gates]]`, each with a `name` and a `command`. They replace the detected gates, and run in order.
     gates: Vec<Gate>,
-    /// Run one gate at a time, for tests that share a port or a database.
-    serial_gates: bool,
+    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. The default is one for every four cores, from 2 to 8.
+    gate_jobs: Option<u32>,
     /// Prepares a worktree, in place of the detected command. It runs again when a manifest, a lock file or one of `setup_inputs` changes.
     setup: Option<String>,
     /// More files whose change makes `setup` run again.
@@ -183,7 +183,7 @@ impl Settings {
     }
 
     pub fn gate_places(&self) -> u32 {
-        if self.serial_gates { 1 } else { crate::process::machine::gate_places() }
+        self.gate_jobs.map_or_else(crate::process::machine::gate_places, |places| places.clamp(1, 16))
     }
 
     pub fn calendar(&self) -> Result<Option<crate::plan::Calendar>> {

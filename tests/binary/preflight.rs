@@ -84,7 +84,7 @@ fn set_up_runs_again_only_when_its_inputs_change_and_each_worktree_has_its_slot(
     let log = rig.root.join("log");
     rig.write("../log", "");
     let settings = format!(
-        "serial_gates = true\nsetup = 'echo $PORT >> {0}'\nsetup_inputs = ['deps']\n[env]\nPORT = '30{{slot}}'\n[confine]\nwrite = ['{0}']\n",
+        "gate_jobs = 1\nsetup = 'echo $PORT >> {0}'\nsetup_inputs = ['deps']\n[env]\nPORT = '30{{slot}}'\n[confine]\nwrite = ['{0}']\n",
         log.display()
     );
     rig.write("nightloop.toml", &settings);

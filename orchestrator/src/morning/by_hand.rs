@@ -16,7 +16,7 @@ use crate::schedule::{Progress, Stage};
 use crate::work::{Thread, Use, Watch, Workshop};
 
 /// Outside the pool, so that it works beside a live run.
-pub(crate) const TRY_WORKTREE: u32 = 99;
+pub(crate) const TRY_WORKTREE: u32 = 199;
 
 pub(crate) async fn has_edits(worktree: &Worktree) -> bool {
     worktree.is_sound() && worktree.touched().await.is_ok_and(|files| !files.is_empty())

@@ -18,7 +18,7 @@ use crate::work::{Use, Watch, Workshop};
 /// In one call. The rest are asked about in later runs.
 const MOST_TASKS: usize = 80;
 /// Outside the pool, so that drafting works beside a live run.
-const WORKTREE: u32 = 98;
+const WORKTREE: u32 = 198;
 
 pub(crate) fn unplanned(queue: &Queue) -> Vec<&Task> {
     let is_new = |task: &&Task| task.guess.as_ref().is_none_or(|guess| guess.about != text::digest(task.spec.prose()));

@@ -143,6 +143,6 @@ impl Scheduler {
 impl super::Limits {
     /// For agents; each gate place has one more.
     pub fn worktrees(&self) -> u32 {
-        2 * self.slots + 2
+        3 * self.slots + 1
     }
 }

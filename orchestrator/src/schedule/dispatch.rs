@@ -153,7 +153,8 @@ impl Scheduler {
                 waiting.push(flight.id);
             }
         }
-        let batch = self.lane.batch(waiting);
+        let contested = self.idle().any(|flight| flight.progress.stage == Stage::Test);
+        let batch = self.lane.batch(waiting, contested);
         (!batch.is_empty()).then(|| Order::Land(batch.into_iter().map(|id| self.subject(id)).collect()))
     }
 

@@ -18,11 +18,12 @@ impl Default for Lane {
 }
 
 impl Lane {
-    /// `waiting` is in an order in which it could land.
-    pub fn batch(&mut self, mut waiting: Vec<TaskId>) -> Vec<TaskId> {
+    /// `waiting` is in an order in which it could land. While tests queue for the gates too, `contested`, a
+    /// landing costs one of them its place, so only a full batch is worth it. No place is ever left idle for that.
+    pub fn batch(&mut self, mut waiting: Vec<TaskId>, contested: bool) -> Vec<TaskId> {
         self.suspects.retain(|suspect| waiting.contains(suspect));
         if self.suspects.is_empty() {
-            waiting.truncate(self.size);
+            waiting.truncate(if contested && waiting.len() < self.size { 0 } else { self.size });
             return waiting;
         }
         self.suspects[..(self.suspects.len() / 2).max(1)].to_vec()
