@@ -81,6 +81,8 @@ pub struct Assignment {
     pub rebased: bool,
     /// The files that have conflict markers.
     pub conflicts: Vec<String>,
+    /// What to run once those are resolved, for the lock files that had conflicts.
+    pub lock_commands: Vec<String>,
 }
 
 /// A candidate, for the reviewer or the tester.

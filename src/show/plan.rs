@@ -50,9 +50,9 @@ pub fn plan(forecast: &Forecast, most: usize) -> Page {
         page.item(match pace.measured {
             0 => "No task has been timed here yet, so agent time is taken as a fifth of each estimate.".into(),
             measured => format!(
-                "From the last {}: agent time is {:.2} times the estimate.",
+                "From the last {}: an hour of estimate takes an agent {}.",
                 count(measured, "landed task"),
-                pace.factor
+                Minutes(60.0 * pace.factor)
             ),
         });
     }

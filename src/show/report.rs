@@ -51,7 +51,12 @@ pub fn report(report: &Report, brief: bool) -> Page {
     page.heading("Specs").items(report.sections.iter().map(drift));
     page.heading("Time and cost").item(format!("{}; {}.", report.minutes, report.usage));
     if report.awaiting_accept > 0 {
-        page.heading("Next").item(format!("{} to accept or reject.", count(report.awaiting_accept, "task")));
+        let earlier = if report.awaiting_accept > landed.len() {
+            ", with those of earlier runs (`nightloop report --list`)"
+        } else {
+            ""
+        };
+        page.heading("Next").item(format!("{} to accept or reject{earlier}.", count(report.awaiting_accept, "task")));
         let commands = ["nightloop report", "nightloop try", "nightloop accept", "nightloop reject ID --why \"…\""];
         commands[usize::from(!brief)..].iter().fold(&mut page, |page, command| page.command(*command));
     }

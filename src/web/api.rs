@@ -126,7 +126,7 @@ fn calendar(project: &Project) -> Result<Value> {
     let mut done = Vec::new();
     for (id, (start, finish)) in actual.into_iter().rev().take(20) {
         let task = store.task(id)?;
-        let expected = forecast.pace.agent_time(task.estimate());
+        let expected = forecast.pace.agent_time(task.estimate()).0 + forecast.pace.review.0;
         let row = json!({"id": id, "title": task.spec.title, "start": start, "finish": finish, "agent_minutes": expected, "actual_minutes": task.actual_minutes, "after": task.after});
         done.extend((task.status == Status::Done).then_some(row));
     }

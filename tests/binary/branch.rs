@@ -94,3 +94,52 @@ fn a_sparse_checkout_loses_no_file() {
     rig.run(0, &[]);
     assert_eq!((rig.file("docs/far"), rig.file("src/t1")), ("kept".into(), "ok".into()));
 }
+
+#[test]
+fn commits_that_the_user_dropped_do_not_come_back() {
+    let rig = Rig::new("").tasks(&[""]);
+    rig.commit(&[("secret", "oops")]);
+    rig.run(0, &[]);
+    rig.git("reset -q --hard HEAD~");
+    rig.commit(&[("src/day", "mine")]);
+    let rig = rig.tasks(&["t1"]);
+    rig.run(0, &[]);
+    has(&rig.ok(&["accept"]), "Accepted 2 tasks");
+    assert_eq!((rig.git("log --format=%s -- secret"), rig.landed()), (String::new(), vec!["t1".into(), "t2".into()]));
+
+    rig.git("reset -q --hard HEAD~");
+    let rig = rig.tasks(&[""]);
+    rig.run(0, &[]);
+    assert_eq!(rig.landed(), ["t1", "t3"]);
+}
+
+#[test]
+fn a_prerequisite_still_counts_after_an_amend_or_with_the_branch_deleted() {
+    let squash = ["merge -q --squash nightloop/main", "commit -qm Squash", "branch -D nightloop/main"];
+    for steps in [&squash[..], &["merge -q nightloop/main", "rm -q src/base", "commit -q --amend --no-edit"]] {
+        let rig = second_night(|rig| steps.iter().for_each(|step| drop(rig.git(step))));
+        rig.run(0, &[]);
+        assert_eq!((rig.file("src/t1"), rig.file("src/t2")), ("ok".into(), "ok".into()), "{steps:?}");
+    }
+}
+
+#[test]
+fn it_does_not_move_under_a_user_who_checks_it_out_during_the_run() {
+    let rig = Rig::new("reviewer:*) git -C $RIG/shop switch -q nightloop/main ;;").tasks(&[""]);
+    has(&rig.run(1, &[]), "is checked out in");
+    assert_eq!(rig.git("status --porcelain"), "");
+    rig.git("switch -q main");
+    rig.run(0, &[]);
+    assert_eq!((rig.landed().len(), rig.calls("")), (1, 2));
+}
+
+#[test]
+fn a_lock_file_that_conflicts_with_the_users_commits_is_regenerated() {
+    let rig = Rig::new("developer:*) echo night > uv.lock ;;").tasks(&[""]);
+    rig.program("uv", "[ \"$1\" != lock ] || ls src > uv.lock");
+    rig.commit(&[("uv.lock", "base\n")]);
+    rig.run(0, &[]);
+    rig.commit(&[("uv.lock", "day\n"), ("src/day", "")]);
+    rig.ok(&["accept"]);
+    assert_eq!(rig.read("uv.lock"), "base\nday\nt1\n");
+}

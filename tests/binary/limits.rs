@@ -99,3 +99,23 @@ fn watching_keeps_to_the_windows_and_the_plan_warns_of_due_dates() {
     assert_eq!(rig.calls(""), 0);
     rig.run(0, &[]);
 }
+
+#[test]
+fn tasks_that_were_begun_before_keep_to_the_budget_too() {
+    let rig =
+        Rig::new("developer:*:1) write half; block \"About $TASK\" true ;; developer:*) COST=1 ;;").tasks(&[""; 6]);
+    rig.run(1, &[]);
+    rig.ok(&["retry", "t1-"]);
+    has(&rig.run(1, &["-j", "2", "--budget", "4"]), "has no room for another task");
+    assert_eq!(rig.landed().len(), 3);
+}
+
+#[test]
+fn the_runs_budget_costs_no_round_and_a_tasks_own_bad_model_ends_no_run() {
+    let rig = Rig::new(r#"developer:t1:1) echo '{"type":"result","subtype":"error_max_budget_usd","total_cost_usd":1.2}'; exit 1 ;; developer:t2:*) fail model_not_found ;;"#).tasks(&["", ""]);
+    rig.write("nightloop.toml", "limits.rounds = 1");
+    rig.ok(&["edit", "t2", "--model", "sonet"]);
+    rig.run(1, &["t1", "--budget", "1"]);
+    has(&rig.run(1, &[]), "Its model is unknown");
+    assert_eq!(rig.statuses(), ["done", "blocked"]);
+}

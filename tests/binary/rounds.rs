@@ -182,7 +182,7 @@ fn prompts_do_not_grow_with_the_project() {
 
 #[test]
 fn profiles_choose_the_agents() {
-    let rig = Rig::new("tester:t2:1) echo junk > src/junk; judge request_changes major Crashes ;; reviewer:all:1) judge approve major 'Merge the two parsers' ;;").tasks(&["", ""]);
+    let rig = Rig::new("tester:t2:1) echo junk > src/junk; judge request_changes major Crashes ;; reviewer:all:1) fail server_error ;; reviewer:all:2) judge approve major 'Merge the two parsers' ;;").tasks(&["", ""]);
     rig.ok(&["edit", "t2", "--profile", "full", "--model", "haiku"]);
     rig.run(0, &["--profile", "express"]);
     assert_eq!([rig.calls("reviewer-t1"), rig.calls("tester-t2"), rig.calls("reviewer-t2")], [0, 2, 1]);
@@ -212,4 +212,33 @@ fn the_demo_shows_a_rework_and_a_blocker() {
     ["scripted", "tests failed", "changes requested", "blocked", "7 tasks landed"]
         .iter()
         .for_each(|words| has(&printed, words));
+}
+
+#[test]
+fn the_same_blocker_twice_is_a_question() {
+    let rig = Rig::new("developer:t1:*) block 'Add the parser' false ;; reviewer:t2:*) await calls/developer-t1-2 ;;")
+        .tasks(&[""]);
+    has(&rig.run(1, &[]), "t2 was for this, and did not help");
+    assert_eq!(rig.calls("developer-t1"), 2);
+}
+
+#[test]
+fn what_the_set_up_writes_is_not_a_change() {
+    let rig = Rig::new("developer:t1:*) finish ;;").tasks(&["", ""]);
+    rig.commit(&[("nightloop.toml", "setup = 'touch generated'"), ("src/test.sh", "test -e generated")]);
+    rig.run(1, &[]);
+    assert_eq!((rig.landed(), rig.git("ls-tree nightloop/main generated")), (vec!["t2".into()], String::new()));
+}
+
+#[test]
+fn a_lock_file_is_never_left_for_an_agent_to_merge() {
+    let rig = Rig::new(
+        "developer:*:1) await calls/developer-t1-1; await calls/developer-t2-1; echo $TASK | tee go.sum > src/base ;;
+         developer:*:2) wc -l < go.sum > src/base ;;",
+    )
+    .tasks(&["", ""]);
+    rig.commit(&[("go.sum", "base\n")]);
+    rig.run(0, &[]);
+    has(&(rig.call("developer-t1-2") + &rig.call("developer-t2-2")), "run `go mod tidy`");
+    assert_eq!(rig.file("src/base"), "1");
 }

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The scripted agent. A test's script runs first, and may answer with one of the functions below.
 # Otherwise a developer writes src/<task> and everybody else approves.
-# shellcheck disable=SC2317,SC2329
+# shellcheck disable=SC2119,SC2120,SC2317,SC2329
 case "$1" in
   --version) echo "${VERSION:-2.1.358} (Claude Code)"; exit ;;
   auth) echo "${AUTH:-{\"loggedIn\": true, \"authMethod\": \"oauth_token\"\}}"; exit ;;

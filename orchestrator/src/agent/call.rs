@@ -141,7 +141,10 @@ impl Crew {
             let note = format!("The {} was denied: {}", role.word(), store::text::few(denials, 5));
             self.workshop.project.store.note(task, store::queue::NoteKind::Remark, &note)?;
         }
-        Ok(stream.reply(exit))
+        // The scheduler sees for itself that a budget is spent, and that is no fault of the work.
+        let is_a_budget =
+            watch.cost() >= call.allowance && (role == Role::Developer || call.allowance < limits.task_budget);
+        Ok(if stream.hit_allowance() && is_a_budget { Reply::Interrupted } else { stream.reply(exit) })
     }
 
     fn arguments(&self, call: &Call, env: Value) -> Result<Vec<OsString>> {
@@ -191,7 +194,7 @@ impl Crew {
             ("--mcp-config", json!({"mcpServers": servers}).to_string()),
             ("--settings", claude.to_string()),
             ("--max-turns", settings.limits.turns.to_string()),
-            ("--max-budget-usd", format!("{:.2}", call.allowance.0.max(0.01))),
+            ("--max-budget-usd", format!("{:.2}", call.allowance.0 + 0.01)),
             ("--json-schema", role.schema().to_string()),
         ];
         let flags = [

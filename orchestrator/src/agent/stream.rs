@@ -22,6 +22,7 @@ pub enum Reply {
     Limited(Time),
     Unavailable(String),
     Fatal(String),
+    UnknownModel(String),
     /// There was nothing to resume.
     NoConversation,
     Interrupted,
@@ -134,6 +135,10 @@ impl Stream {
         }
     }
 
+    pub fn hit_allowance(&self) -> bool {
+        self.report.is_none() && self.result.as_ref().is_some_and(|result| result["subtype"] == "error_max_budget_usd")
+    }
+
     /// The tool calls that were refused.
     pub fn denials(&self) -> Vec<String> {
         let denials = self.result.iter().filter_map(|result| result["permission_denials"].as_array()).flatten();
@@ -162,7 +167,7 @@ impl Stream {
                 Reply::Fatal(format!("Claude Code's login was lost ({said}); run `claude auth login`"))
             }
             ("billing_error", _) => Reply::Fatal(format!("there is no credit left ({said})")),
-            ("model_not_found", _) => Reply::Fatal(format!("a model is unknown ({said}); see the `models` settings")),
+            ("model_not_found", _) => Reply::UnknownModel(said),
             ("invalid_request", _) => Reply::DeadEnd(said),
             (_, "error_during_execution") => Reply::Stalled(said),
             ("", _) if self.denials().len() > 2 => {

@@ -48,6 +48,8 @@ pub fn lock_command(name: &str) -> Option<&'static str> {
 #[derive(Debug, Default)]
 pub struct Detected {
     pub setup: Vec<String>,
+    /// Downloads that the tests would make for themselves, given a network.
+    pub fetch: Vec<String>,
     pub tests: Vec<Gate>,
     /// Format, lint, type and build checks. They count only if they are green on the base.
     pub checks: Vec<Gate>,
@@ -80,11 +82,13 @@ fn gate(name: &str, command: impl Into<String>) -> Gate {
 pub fn detect(root: &Path) -> Detected {
     let (root, mut found) = (Root(root), Detected::default());
     if root.has("Cargo.toml") {
+        found.fetch.push("cargo fetch".into());
         found.tests.push(gate("test", "cargo test --workspace"));
         found.checks.push(gate("format", "cargo fmt --all --check"));
         found.checks.push(gate("lint", "cargo clippy --workspace --all-targets -- -D warnings"));
     }
     if root.has("go.mod") {
+        found.fetch.push("go mod download".into());
         found.tests.push(gate("test", "go test ./..."));
         found.checks.extend([
             gate("format", "unformatted=$(gofmt -l .) && echo \"$unformatted\" && test -z \"$unformatted\""),

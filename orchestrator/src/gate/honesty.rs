@@ -112,6 +112,9 @@ fn read_patch(patch: &str) -> Inspection {
         } else if gained < 0 {
             losses.push(format!("Removes {} from {file}", text::count(-gained as usize, "test")));
         }
+        if part.contains("\nBinary files /dev/null and ") {
+            found.warnings.push(format!("Adds the binary file {file}"));
+        }
         if count('+', &SKIP) > count('-', &SKIP) {
             found.warnings.push(format!("Skips or singles out tests in {file}"));
         }

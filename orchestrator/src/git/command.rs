@@ -38,6 +38,8 @@ const CONFIG: &[&str] = &[
     "submodule.recurse=false",
 ];
 
+/// A filter or a submodule may wait on the network for ever.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30 * 60);
 /// Enough for any change that a model could read.
 const MOST_DIFF: u64 = 4 << 20;
 
@@ -71,18 +73,22 @@ impl Git {
     }
 
     pub async fn output(&self, args: &[&str]) -> Result<Output> {
-        self.command(args)
-            .output()
-            .await
-            .map_err(|error| problem(format!("cannot run git: {error}"), "install git 2.38 or later"))
+        let child = self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let child = child.map_err(|error| problem(format!("cannot run git: {error}"), "install git 2.38 or later"))?;
+        let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32));
+        let mut output = std::pin::pin!(child.wait_with_output());
+        let Ok(output) = tokio::time::timeout(PATIENCE, &mut output).await else {
+            let _ = group.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::TERM));
+            bail!("git {} did not finish in {}", name(args), store::Minutes::from(PATIENCE));
+        };
+        Ok(output?)
     }
 
     /// What the command printed, without the last line break.
     pub async fn run(&self, args: &[&str]) -> Result<String> {
         let output = self.output(args).await?;
         if !output.status.success() {
-            let name = args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"");
-            bail!("git {name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+            bail!("git {} failed: {}", name(args), String::from_utf8_lossy(&output.stderr).trim());
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
     }
@@ -138,4 +144,8 @@ impl Git {
     pub async fn set_ref(&self, name: &str, commit: &Commit) -> Result<()> {
         self.run(&["update-ref", name, &commit.0]).await.map(drop)
     }
+}
+
+fn name<'a>(args: &[&'a str]) -> &'a str {
+    args.iter().copied().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or_default()
 }

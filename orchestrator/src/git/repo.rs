@@ -76,6 +76,12 @@ impl Repo {
         Ok(Tree(self.commit(commit)?.tree_id().to_string()))
     }
 
+    /// Its parent, unless it is a merge or a root.
+    pub fn only_parent(&self, commit: &Commit) -> Option<Commit> {
+        let commit = self.commit(commit).ok().filter(|commit| commit.parent_count() == 1)?;
+        Some(Commit(commit.parent_id(0).ok()?.to_string()))
+    }
+
     pub fn merge_base(&self, a: &Commit, b: &Commit) -> Option<Commit> {
         Some(Commit(self.inner.merge_base(self.oid(&a.0).ok()?, self.oid(&b.0).ok()?).ok()?.to_string()))
     }
@@ -88,7 +94,10 @@ impl Repo {
     /// Whether any of `tips` has the work of a landing, as it landed or as the user took it in.
     pub fn has_landing(&self, tips: &[Commit], landing: &store::ledger::Landing) -> bool {
         let mut commits = landing.accepted_in.iter().chain([&landing.commit]).map(|commit| Commit(commit.clone()));
+        let since = |tip| self.history(tip, &Commit(landing.base.clone())).unwrap_or_default();
+        // An amend or a rebase makes a new commit, but keeps the trailer.
         commits.any(|commit| tips.iter().any(|tip| self.contains(tip, &commit)))
+            || tips.iter().flat_map(since).any(|(_, message)| message.contains(&landing.trailer()))
     }
 
     /// The commits of `tip` that `hidden` lacks, oldest first, each with its message.

@@ -93,14 +93,22 @@ impl Worktree {
         if !added.status.success() || String::from_utf8_lossy(&added.stderr).contains("embedded git repository") {
             // Git would keep only a pointer to a repository that the agent made, and its files would be lost.
             self.git.run(&["read-tree", "HEAD"]).await?;
-            let new =
-                self.git.list(&["-c", &self.excludes, "ls-files", "-z", "--others", "--exclude-standard"]).await?;
+            let new = self.untracked().await?;
             new.iter()
                 .filter(|path| path.ends_with('/'))
                 .try_for_each(|folder| self.put(&format!("{folder}.git"), None))?;
             self.git.run(&add).await?;
         }
         self.git.run(&["write-tree"]).await.map(Tree)
+    }
+
+    /// Puts files back as they are in `tree`. Returns whether it has them all.
+    pub async fn restore(&self, tree: &Tree, paths: &[&str]) -> Result<bool> {
+        Ok(self.git.attempt(&[&["--literal-pathspecs", "checkout", &tree.0, "--"], paths].concat()).await?.is_some())
+    }
+
+    pub async fn untracked(&self) -> Result<Vec<String>> {
+        self.git.list(&["-c", &self.excludes, "ls-files", "-z", "--others", "--exclude-standard"]).await
     }
 
     /// The files that differ from HEAD.

@@ -8,7 +8,8 @@ use crate::Project;
 use crate::gate::Passed;
 use crate::git::{Commit, Tree};
 use crate::run::Lock;
-use crate::work::Workshop;
+use crate::schedule::Work;
+use crate::work::{Stack, Use, Watch, Workshop};
 
 /// How many of the user's commits are searched for the one that squashed the branch.
 const MOST_SEARCHED: usize = 300;
@@ -32,14 +33,16 @@ impl Branch {
         format!("nightloop/{}", self.base_name)
     }
 
-    /// Works out the tip, and notes the landings that the user has taken in. It moves nothing.
-    pub(crate) async fn follow(workshop: &Workshop) -> Result<Self> {
+    /// Works out the tip, and notes the landings that the user has taken in. It moves nothing. If lock files
+    /// conflict, they are regenerated in `worktree`.
+    pub(crate) async fn follow(workshop: &Workshop, worktree: u32, purpose: Use) -> Result<Self> {
         let (project, git) = (&workshop.project, workshop.project.git());
         let (repo, base_name) = (&project.repo, project.repo.branch()?);
         let name = format!("nightloop/{base_name}");
         refuse_if_unusable(project, &name).await?;
         let (base, at) = (repo.resolve("HEAD"), repo.resolve(&format!("refs/heads/{name}")));
-        let (mut conflicts, mut absorbed) = (Vec::new(), None);
+        let last: Option<Commit> = project.store.fact(&followed(&name))?;
+        let (mut conflicts, mut absorbed, watch) = (Vec::new(), None, Watch::unwatched(project));
         let tip = match (&base, &at) {
             (None, None) => {
                 workshop
@@ -47,33 +50,50 @@ impl Branch {
                     .await?
             }
             (Some(only), None) | (None, Some(only)) => only.clone(),
-            (Some(base), Some(at)) if repo.contains(base, at) => base.clone(),
             (Some(base), Some(at)) => {
+                let stack = workshop.stack(base, worktree, purpose, &watch);
                 absorbed = absorbing_commit(project, base, at).await?;
                 if absorbed.is_some() {
+                    project.store.set_fact(&followed(&name), at)?;
                     base.clone()
+                } else if let Some(old) = last.filter(|old| !repo.contains(base, old) && repo.contains(at, old)) {
+                    replay(&stack, repo.history(at, &old)?, &mut conflicts).await?
                 } else if repo.contains(at, base) {
                     at.clone()
                 } else {
-                    let merge = git.merge(base, at).await?;
+                    let merge = stack.mend_locks(git.merge(base, at).await?, &repo.tree(base)?).await?;
                     conflicts = merge.conflicts;
                     workshop.commit(&merge.tree, &[base, at], &format!("Merge {name} and {base_name}")).await?
                 }
             }
         };
-        for landing in project.store.unaccepted_landings(&name)? {
+        let branch = Self { base_name, base, at, tip, conflicts };
+        branch.note_accepted(project, absorbed).await?;
+        Ok(branch)
+    }
+
+    /// `absorbed` is the user's commit that took in the whole branch, if there is one.
+    async fn note_accepted(&self, project: &Project, absorbed: Option<Commit>) -> Result<()> {
+        let (repo, store, Some(base)) = (&project.repo, &project.store, &self.base) else { return Ok(()) };
+        for landing in [store.unaccepted_landings(&self.name())?, store.awaited_landings()?].concat() {
             let commit = Commit(landing.commit.clone());
-            let has = |tip: &Option<Commit>| tip.as_ref().is_some_and(|tip| repo.contains(tip, &commit));
-            let carrier = if has(&base) { Some(commit.clone()) } else { absorbed.clone().filter(|_| has(&at)) };
-            if let Some(carrier) = carrier {
-                project.store.save_landing(&Landing {
-                    state: LandingState::Accepted,
-                    accepted_in: Some(carrier.0),
-                    ..landing
-                })?;
+            let carrier = match (repo.has_landing(self.at.as_slice(), &landing), &absorbed) {
+                _ if repo.has_landing(std::slice::from_ref(base), &landing) => {
+                    landing.accepted_in.clone().or(Some(commit.0))
+                }
+                (true, absorbed) => absorbed.clone().map(|absorbed| absorbed.0),
+                // The branch was deleted, or is another's, and a squash has dropped the trailer.
+                (false, _) if repo.resolve(&commit.0).is_some() => {
+                    absorbing_commit(project, base, &commit).await?.map(|found| found.0)
+                }
+                (false, _) => None,
+            };
+            if carrier.is_some() {
+                let state = if landing.branch == self.name() { LandingState::Accepted } else { landing.state };
+                store.save_landing(&Landing { state, accepted_in: carrier, ..landing })?;
             }
         }
-        Ok(Self { base_name, base, at, tip, conflicts })
+        Ok(())
     }
 
     /// Moves the ref to `commit`, if nobody else has moved it.
@@ -85,6 +105,7 @@ impl Branch {
                 .await?;
         }
         if self.at.as_ref() != Some(commit) {
+            refuse_if_unusable(project, &name).await?;
             let old = self.at.as_ref().map_or("", |old| &old.0);
             let moved = git
                 .run(&[
@@ -101,8 +122,31 @@ impl Branch {
                 problem(format!("{name} could not be moved: {error}"), "run again; approved work is kept")
             })?;
         }
+        if let Some(base) = self.base.as_ref().filter(|_| self.at.as_ref() != Some(&self.tip)) {
+            project.store.set_fact(&followed(&name), base)?;
+        }
         Ok(Self { at: Some(commit.clone()), tip: commit.clone(), conflicts: Vec::new(), ..self.clone() })
     }
+}
+
+/// The fact that names the newest commit on the landing branch which the user's own branch has had.
+fn followed(branch: &str) -> String {
+    format!("followed by {branch}")
+}
+
+/// The user has rewritten their branch, and a merge would bring back what they dropped. So the landing
+/// branch's own commits are made again on top of it.
+async fn replay(stack: &Stack<'_>, commits: Vec<(Commit, String)>, conflicts: &mut Vec<String>) -> Result<Commit> {
+    let (workshop, repo, mut tip) = (stack.workshop, &stack.workshop.project.repo, stack.tip.clone());
+    for (head, message) in commits {
+        let (Some(base), tree) = (repo.only_parent(&head), repo.tree(&tip)?) else { continue };
+        let merge = stack.apply(&tree, &Work { base, head }).await?;
+        conflicts.extend(merge.conflicts);
+        if merge.tree != tree {
+            tip = workshop.commit(&merge.tree, &[&tip], &message).await?;
+        }
+    }
+    Ok(tip)
 }
 
 async fn refuse_if_unusable(project: &Project, name: &str) -> Result<()> {
@@ -127,6 +171,9 @@ async fn refuse_if_unusable(project: &Project, name: &str) -> Result<()> {
 async fn absorbing_commit(project: &Project, base: &Commit, at: &Commit) -> Result<Option<Commit>> {
     let (repo, git) = (&project.repo, project.git());
     let fork = repo.merge_base(base, at).unwrap_or_else(|| base.clone());
+    if fork == *at {
+        return Ok(Some(fork));
+    }
     let (files, ..) = git.changes(&fork.0, &at.0).await?;
     // Only a commit in which the branch's first file is no longer as it was at the fork can have it.
     let has_changed =

@@ -6,4 +6,4 @@ mod queue;
 
 pub use branch::Branch;
 pub(crate) use commit::message;
-pub(crate) use queue::{settle, trailer};
+pub(crate) use queue::settle_pending;

@@ -12,11 +12,6 @@ use crate::git::task_ref;
 use crate::schedule::{Job, Outcome, Progress, Subject};
 use crate::work::{Site, Thread, Use, Watch};
 
-/// Task ids start again in every clone, so this is what proves that a landing happened.
-pub fn trailer(landing: &Landing) -> String {
-    format!("Nightloop-Landing: {}", landing.id)
-}
-
 impl Site {
     pub(crate) async fn land(&self, job: &Job, batch: &[Subject], watch: &Watch) -> Result<Outcome> {
         let (workshop, branch) = (&self.workshop, self.branch.borrow().clone());
@@ -71,7 +66,7 @@ impl Site {
             let message = message(
                 &project.store.task(*task)?.spec.title,
                 &progress.summary,
-                &[format!("Nightloop-Task: {task}"), trailer(&landing)],
+                &[format!("Nightloop-Task: {task}"), landing.trailer()],
             );
             let parents = [&tip];
             let (commit, changes) =
@@ -92,8 +87,22 @@ impl Site {
     }
 }
 
-/// All that follows from a landing, once the branch is known to have moved.
-pub fn settle(project: &Project, landing: &Landing) -> Result<()> {
+/// Asks git which of the intended landings took place.
+pub fn settle_pending(project: &Project) -> Result<()> {
+    for landing in project.store.pending_landings()? {
+        let branches = [landing.branch.as_str(), landing.branch.trim_start_matches("nightloop/")];
+        let tips: Vec<_> =
+            branches.into_iter().filter_map(|branch| project.repo.resolve(&format!("refs/heads/{branch}"))).collect();
+        if project.repo.has_landing(&tips, &landing) {
+            settle(project, &landing)?
+        } else {
+            project.store.drop_landing(&landing)?
+        }
+    }
+    Ok(())
+}
+
+fn settle(project: &Project, landing: &Landing) -> Result<()> {
     let (store, task) = (&project.store, landing.task);
     store.atomically(|| {
         let progress: Progress = store.progress(task)?.unwrap_or_default();

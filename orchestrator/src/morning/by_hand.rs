@@ -25,15 +25,16 @@ pub(crate) async fn has_edits(worktree: &Worktree) -> bool {
 /// Prepares a worktree with what `accept` would give the user.
 pub async fn try_out(project: Rc<Project>) -> Result<PathBuf> {
     let workshop = Workshop::open(project.clone(), project.settings()?).await?;
-    let (branch, worktree) = (Branch::follow(&workshop).await?, Worktree::at(&project, TRY_WORKTREE));
-    let at = branch
-        .at
-        .as_ref()
-        .ok_or_else(|| problem(format!("there is no {} yet", branch.name()), "`nightloop run` makes it"))?;
+    let worktree = Worktree::at(&project, TRY_WORKTREE);
     if has_edits(&worktree).await {
         let path = worktree.path.display();
         return Err(problem(format!("{path} has edits of yours"), format!("keep what you want, then `rm -rf {path}`")));
     }
+    let branch = Branch::follow(&workshop, TRY_WORKTREE, Use::Agent).await?;
+    let at = branch
+        .at
+        .as_ref()
+        .ok_or_else(|| problem(format!("there is no {} yet", branch.name()), "`nightloop run` makes it"))?;
     let tip = if branch.conflicts.is_empty() { &branch.tip } else { at };
     let worktree = workshop.furnish(TRY_WORKTREE, Use::Agent, tip, &project.repo.tree(tip)?).await?;
     match workshop.set_up(&worktree, Use::Agent, &Watch::unwatched(&project)).await? {
@@ -56,13 +57,23 @@ pub async fn take_over(project: Rc<Project>, id: TaskId) -> Result<()> {
     let number = thread.as_ref().map_or(workshop.settings.gate_places(), |thread| thread.worktree);
     let (base, head) = match &progress.work {
         Some(work) => (work.base.clone(), work.head.clone()),
-        None => Branch::follow(&workshop).await.map(|branch| (branch.tip.clone(), branch.tip))?,
+        None => Branch::follow(&workshop, number, Use::Agent).await.map(|branch| (branch.tip.clone(), branch.tip))?,
     };
     let worktree = workshop.furnish(number, Use::Agent, &base, &project.repo.tree(&head)?).await?;
     workshop.set_up(&worktree, Use::Agent, &Watch::unwatched(&project)).await?;
     store.atomically(|| {
         workshop.note_bench(number, |bench| bench.holder = Some((id, base)))?;
-        store.save_progress(id, &Progress { worktree: Some(number), unsaved: true, ..progress })
+        store.save_progress(
+            id,
+            &Progress {
+                worktree: Some(number),
+                unsaved: true,
+                stage: Stage::Develop,
+                candidate: None,
+                answer: None,
+                ..progress
+            },
+        )
     })?;
 
     let opening = format!("Task {id}: {}\n{}", task.spec.prose(), task.reason.unwrap_or_default());

@@ -76,7 +76,7 @@ impl Counter<'_> {
     async fn serve(mut self, errand: Errand) -> Result<String> {
         let (Errand::Accept { test } | Errand::Reject { test, .. }) = &errand;
         self.recipe = Recipe::given(test.as_deref(), &self.workshop.settings).unwrap_or(self.recipe);
-        let branch = Branch::follow(self.workshop).await?;
+        let branch = Branch::follow(self.workshop, self.worktree, Use::Gate).await?;
         if !branch.conflicts.is_empty() {
             let cause = format!(
                 "{} conflicts with your commits in {}; nothing was changed",
@@ -129,7 +129,7 @@ impl Counter<'_> {
                     ),
                 }
             })?;
-            Branch::follow(self.workshop).await?;
+            Branch::follow(self.workshop, self.worktree, Use::Gate).await?;
             reply = format!("Accepted {} into {}.", text::count(landings.len(), "task"), branch.base_name);
         }
         let is_accepted = |task: &Task| {

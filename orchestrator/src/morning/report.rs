@@ -99,11 +99,7 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
         landed,
         decisions,
         not_run,
-        filed: store
-            .filed_in(run.id)?
-            .into_iter()
-            .filter(|task| task.filed_as() != Some(store::queue::Filing::Failure))
-            .collect(),
+        filed: store.filed_in(run.id)?,
         sections: crate::spec::refresh(project)?.into_iter().filter(drifted).collect(),
         sessions: store.sessions(run.id)?,
         minutes: run.ended.or(live.then(Time::now)).or_else(last_sign).unwrap_or(run.started).since(run.started).into(),

@@ -1,9 +1,10 @@
 //! What a run would do, found by running the real scheduler on estimates.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::civil::Date;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use store::ledger::Pace;
 use store::{Minutes, TaskId, Time, Usd, text};
@@ -64,10 +65,10 @@ pub struct LeftOut {
 /// A night in which every job takes as long as expected, and succeeds.
 struct Expected<'a> {
     pace: Pace,
-    entries: HashMap<TaskId, &'a Entry>,
-    spans: HashMap<TaskId, (Time, Option<Time>)>,
+    entries: FxHashMap<TaskId, &'a Entry>,
+    spans: FxHashMap<TaskId, (Time, Option<Time>)>,
     /// How long interrupted developers have worked, and when the running ones began.
-    worked: HashMap<TaskId, (std::time::Duration, Time)>,
+    worked: FxHashMap<TaskId, (std::time::Duration, Time)>,
     order: Vec<TaskId>,
     sessions: Vec<PlannedSession>,
     cost: Usd,
@@ -152,7 +153,7 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
             due: spec.due,
         }
     };
-    let behind: HashMap<TaskId, TaskId> = tasks.iter().filter_map(|task| Some((task.id, task.behind?))).collect();
+    let behind: FxHashMap<TaskId, TaskId> = tasks.iter().filter_map(|task| Some((task.id, task.behind?))).collect();
     let last = tasks.iter().max_by_key(|task| task.finish);
     let mut critical_path: Vec<_> =
         std::iter::successors(last.map(|task| task.id), |id| behind.get(id).copied()).collect();

@@ -57,7 +57,8 @@ async fn ask(
         | Reply::DeadEnd(why)
         | Reply::Stalled(why)
         | Reply::Unavailable(why)
-        | Reply::Fatal(why) => why,
+        | Reply::Fatal(why)
+        | Reply::UnknownModel(why) => why,
         Reply::NoConversation | Reply::Interrupted => "it was interrupted".into(),
     };
     anyhow::bail!("the planner gave no answer: {why}")
@@ -141,7 +142,7 @@ pub async fn draft(project: Rc<Project>, goal: &str) -> Result<Draft> {
     let workshop = Rc::new(Workshop::open(project.clone(), settings).await?);
     let tip = match project.repo.tips().pop() {
         Some(tip) => tip,
-        None => crate::land::Branch::follow(&workshop).await?.tip,
+        None => crate::land::Branch::follow(&workshop, WORKTREE, Use::Agent).await?.tip,
     };
     let (allowance, watch) = (workshop.settings.limits.task_budget, Watch::unwatched(&project));
     let tasks = ask(&Crew::new(workshop.clone()).await?, Prompt::Draft(&plan), WORKTREE, &tip, allowance, &watch).await;

@@ -79,12 +79,9 @@ const CACHES: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", "xdg"),
     ("CARGO_HOME", "cargo"),
     ("npm_config_cache", "npm"),
-    ("npm_config_store_dir", "pnpm"),
     ("pnpm_config_store_dir", "pnpm"),
-    ("npm_config_state_dir", "pnpm-state"),
     ("pnpm_config_state_dir", "pnpm-state"),
     ("PNPM_HOME", "pnpm-home"),
-    ("npm_config_devdir", "node-gyp"),
     ("YARN_CACHE_FOLDER", "yarn"),
     ("YARN_GLOBAL_FOLDER", "yarn-global"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),
@@ -119,23 +116,28 @@ impl Environment {
         let mut environment = Self::inherited(state);
         environment.remove(FORGE).remove(CHECKOUT).set("GIT_TERMINAL_PROMPT", "0").set("GIT_OPTIONAL_LOCKS", "0");
         // A remote's URL may hold a token, so pushes over the network are sent nowhere.
-        let nowhere = ["https://", "http://", "ssh://", "git://", "git@"]
-            .map(|start| ("url.nightloop-never-pushes://.pushInsteadOf", start));
-        let config = [&[("credential.helper", "")], &nowhere[..]].concat();
-        for (number, (key, value)) in config.iter().enumerate() {
-            environment.set(&format!("GIT_CONFIG_KEY_{number}"), key).set(&format!("GIT_CONFIG_VALUE_{number}"), value);
+        for start in ["https://", "http://", "ssh://", "git://", "git@"] {
+            environment.git_config("url.nightloop-never-pushes://.pushInsteadOf", start);
         }
-        environment.set("GIT_CONFIG_COUNT", config.len().to_string());
+        environment.git_config("credential.helper", "");
         environment
     }
 
-    pub fn use_caches(&mut self, folder: &Path) {
+    pub fn git_config(&mut self, key: &str, value: impl AsRef<OsStr>) {
+        let number = self.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse::<u32>().ok()).unwrap_or(0);
+        self.set(&format!("GIT_CONFIG_KEY_{number}"), key).set(&format!("GIT_CONFIG_VALUE_{number}"), value);
+        self.set("GIT_CONFIG_COUNT", (number + 1).to_string());
+    }
+
+    pub fn use_caches(&mut self, folder: &Path, worktree: &Path) {
         // Browsers are only read, and too large to download again.
         let browsers = crate::project::home().join(".cache/ms-playwright");
         if browsers.exists() && self.get("PLAYWRIGHT_BROWSERS_PATH").is_none() {
             self.set("PLAYWRIGHT_BROWSERS_PATH", browsers);
         }
-        for (name, place) in CACHES {
+        // Older pnpm reads these, and npm warns about them at every command.
+        let pnpm = [("npm_config_store_dir", "pnpm"), ("npm_config_state_dir", "pnpm-state")];
+        for (name, place) in CACHES.iter().chain(pnpm.iter().filter(|_| worktree.join("pnpm-lock.yaml").exists())) {
             self.remove(&[&name.to_uppercase()]).set(name, folder.join(place));
         }
     }

@@ -32,7 +32,7 @@ pub fn conclude(store: &Store, run: RunId, id: TaskId, ending: Ending) -> Result
 
 /// Each blocker becomes a prerequisite if an agent can remove it, and otherwise a question.
 fn block(store: &Store, run: RunId, id: TaskId, report: DeveloperReport) -> Result<()> {
-    let (mut questions, mut filed) = (Vec::new(), Vec::new());
+    let (mut questions, mut filed, waited_for) = (Vec::new(), Vec::new(), store.task(id)?.after);
     for Blocker { title, detail, needs_human } in &report.blockers {
         let asked = text::clip(format!("{title}\n{detail}").trim(), 2_000).into_owned();
         if *needs_human || title.trim().is_empty() || filed.len() >= MOST_BLOCKERS {
@@ -44,7 +44,7 @@ fn block(store: &Store, run: RunId, id: TaskId, report: DeveloperReport) -> Resu
             .file_task(Filing::Blocker, run, Some(id), Spec { notes, ..Spec::titled(text::line(title, 300)) })?
             .id()
         {
-            Some(other) if store.task(other)?.status.is_closed() => {
+            Some(other) if store.task(other)?.status.is_closed() || waited_for.contains(&other) => {
                 questions.push(format!("{asked}\n{other} was for this, and did not help."))
             }
             Some(other) if !store.would_cycle(id, other)? => {

@@ -36,12 +36,14 @@ pub async fn send(project: &Project, request: &Request) -> Result<Option<String>
     if !Lock::is_held(project) {
         return Ok(None);
     }
-    let number = project.store.send_request(request)?;
+    let mut number = project.store.send_request(request)?;
     loop {
         let live = Lock::is_held(project);
         match project.store.reply_to(number)? {
             Some(reply) => return reply.map(Some).map_err(|error| anyhow!(error)),
             None if !live => return Ok(None),
+            // A run that was only just starting took it for a leftover.
+            None if !project.store.has_request(number)? => number = project.store.send_request(request)?,
             None => tokio::time::sleep(POLL / 4).await,
         }
     }

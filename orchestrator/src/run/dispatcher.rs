@@ -24,6 +24,9 @@ use crate::work::{Signal, Site, Watch, release};
 /// The errand that tries the commands of held tasks, and how often. Requests are numbered from 1.
 const CONDITIONS: (u32, Duration) = (0, Duration::from_secs(300));
 
+/// How long jobs get to end after a stop.
+const LAST_CALL: Duration = Duration::from_secs(30);
+
 type News = (Ticket, Update);
 
 enum Update {
@@ -95,9 +98,14 @@ impl Dispatcher {
     /// Runs until nothing more can be done. Returns why, if that is early.
     pub async fn work(&mut self, run: &mut Run, mut stop: Stop) -> Result<Option<String>> {
         let project = self.project.clone();
-        let (mut updates, mut events, mut wake) = (Vec::new(), Vec::new(), None);
+        let (mut updates, mut events, mut wake, mut stopping) = (Vec::new(), Vec::new(), None, None);
         loop {
             events.extend(self.look_around()?);
+            stopping = stopping.or(events.iter().any(|event| matches!(event, Event::Stop(_))).then(Instant::now));
+            if stopping.is_some_and(|since| since.elapsed() > LAST_CALL) {
+                crate::process::keeper::end_orphans(&project.state);
+                bail!("a job would not stop, and was killed; the next run recovers its work");
+            }
             let changed = self.queue_has_changed()?;
             if changed {
                 self.refresh_guesser().await?;
@@ -241,7 +249,7 @@ impl Dispatcher {
             (Order::Land(_), Outcome::Moved(tip)) => {
                 let mut branch = self.site.branch.borrow_mut();
                 (branch.at, branch.tip) = (Some(tip.clone()), tip.clone());
-                store.pending_landings()?.iter().try_for_each(|landing| crate::land::settle(&self.project, landing))?;
+                crate::land::settle_pending(&self.project)?;
                 events.push(Event::Pace(store.pace()?));
             }
             _ => {}
@@ -378,6 +386,9 @@ fn describe(outcome: &Outcome, order: &Order) -> (&'static str, String) {
         },
         Outcome::Answered(Answer::NoReport(why)) => ("no report", why.clone()),
         Outcome::Answered(Answer::Stalled(why)) => ("stalled", why.clone()),
+        Outcome::Green { warnings } if warnings.iter().any(|warning| warning.starts_with("Untested")) => {
+            ("untested", warnings.join("\n"))
+        }
         Outcome::Green { warnings } => ("passed", warnings.join("\n")),
         Outcome::SentBack(task, _) if order.kind() == Some(JobKind::Land) && order.subjects().len() > 1 => {
             ("held up", format!("{task} was sent back"))

@@ -126,7 +126,7 @@ async fn check(workshop: &Workshop, options: &Options, watcher: &Rc<dyn Watcher>
     };
     let base = async {
         check_git(workshop, &**watcher).await?;
-        let branch = Branch::follow(workshop).await?;
+        let branch = Branch::follow(workshop, 0, Use::Gate).await?;
         let (recipe, base) = check_base(workshop, &branch, options, watcher).await?;
         Ok((branch, recipe, base))
     };
@@ -198,6 +198,11 @@ async fn check_confinement(workshop: &Workshop, worktree: &Worktree, watcher: &d
     let mode = workshop.settings.confine.mode;
     if mode == Confinement::Off {
         watcher.notice(Notice::Warning("confinement is off: agents and tests can write anything that you can"));
+    }
+    if mode == Confinement::Strict && workshop.settings.confine.hosts.is_empty() {
+        watcher.notice(Notice::Warning(
+            "agents can add no dependency until `confine.hosts` names your package registries",
+        ));
     }
     let probe = if mode == Confinement::Strict && cfg!(target_os = "linux") {
         "command -v bwrap && command -v socat"

@@ -9,8 +9,8 @@ use store::{Time, text};
 
 use super::Lock;
 use crate::Project;
-use crate::git::{Commit, Worktree};
-use crate::land::{settle, trailer};
+use crate::git::Worktree;
+use crate::land::settle_pending;
 use crate::process::{keeper, prune_logs, remove_folder};
 use crate::schedule::Progress;
 use crate::work::{Watch, Workshop, release, save};
@@ -23,16 +23,7 @@ pub(crate) async fn recover(workshop: &Workshop, _: &Lock) -> Result<()> {
     remove_stale_locks(project);
 
     crate::morning::settle_rejection(project)?;
-    for landing in store.pending_landings()? {
-        let branches = [landing.branch.as_str(), landing.branch.trim_start_matches("nightloop/")];
-        let tips = branches.into_iter().filter_map(|branch| project.repo.resolve(&format!("refs/heads/{branch}")));
-        let mut history =
-            tips.filter_map(|tip| project.repo.history(&tip, &Commit(landing.base.clone())).ok()).flatten();
-        match history.find(|(_, message)| message.contains(&trailer(&landing))) {
-            Some((commit, _)) => settle(project, &store::ledger::Landing { commit: commit.0, ..landing.clone() })?,
-            None => store.drop_landing(&landing)?,
-        }
-    }
+    settle_pending(project)?;
     let mut last_sign = Time::default();
     for job in store.open_jobs()? {
         let log = project.log_path(job.id).metadata().and_then(|log| log.modified()).ok();

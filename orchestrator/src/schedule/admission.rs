@@ -21,15 +21,16 @@ impl Scheduler {
         }
     }
 
-    /// Admits the tasks that were begun before, as far as they can go on. Those for a developer only if `develop`.
-    pub(super) fn resume(&mut self, now: Time, develop: bool) {
+    /// Admits the tasks that were begun before, as far as they can go on. One that needs a developer is
+    /// as costly as a new task, and the same brakes hold it.
+    pub(super) fn resume(&mut self, now: Time) {
         let stage = |graph: &super::Graph, id| graph[id].entry.progress.as_ref().map(|progress| progress.stage);
         self.resumable.sort_by_key(|id| (std::cmp::Reverse(stage(&self.graph, *id)), self.graph[*id].rank));
         let mut place = 0;
         while let Some(&id) = self.resumable.get(place).filter(|_| self.has_worktree()) {
             let node = &self.graph[id];
             let answered = node.entry.progress.as_ref().is_some_and(|progress| progress.answer.is_some());
-            let wanted = develop || answered || stage(&self.graph, id) != Some(Stage::Develop);
+            let wanted = answered || stage(&self.graph, id) != Some(Stage::Develop) || self.force(now).is_none();
             match self.is_ready(node).then(|| self.footing(now, node)) {
                 None => drop(self.resumable.remove(place)),
                 Some(Ok(under)) if wanted => {
@@ -75,7 +76,7 @@ impl Scheduler {
 
     /// Bounds the disk that worktrees take, and the work that is not yet landed.
     pub(super) fn has_worktree(&self) -> bool {
-        let audits = self.running.values().filter(|job| job.tasks.is_empty() && job.kind.is_some()).count();
+        let audits = self.running.values().filter(|job| job.audit.is_some()).count();
         self.flights.len() + audits < self.limits.worktrees() as usize
     }
 

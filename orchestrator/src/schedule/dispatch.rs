@@ -19,7 +19,7 @@ impl Scheduler {
     pub(super) fn dispatch(&mut self, now: Time) {
         let force = self.force(now);
         if force < Some(Force::Everything) {
-            self.resume(now, force.is_none());
+            self.resume(now);
         }
         while self.tidy() {}
         self.interrupt(force);
@@ -47,14 +47,16 @@ impl Scheduler {
             to_finish(stage, self.graph[flight.id].entry.profile) - so_far
         };
         // The first task always gets its chance, since the cost of a task here is only a guess until then.
-        let reserve = match self.flights.is_empty() && (pace.measured == 0 || self.tickets == 0) {
+        let reserve = match self.limits.budget.is_none()
+            || (self.flights.is_empty() && (pace.measured == 0 || self.tickets == 0))
+        {
             true => Usd(0.0),
             false => self.flights.iter().map(left).sum::<Usd>() + to_finish(Stage::Develop, Profile::Standard),
         };
         self.brakes.engaged(now, &self.limits, reserve)
     }
 
-    fn force(&self, now: Time) -> Option<Force> {
+    pub(super) fn force(&self, now: Time) -> Option<Force> {
         self.brakes(now).iter().map(|brake| brake.force).reduce(|a, b| if a > b { a } else { b })
     }
 
@@ -168,10 +170,10 @@ impl Scheduler {
         let fresh = (force.is_none() && self.has_worktree()).then(|| self.next_fresh(now)).flatten();
         let needs_agent =
             |flight: &&Flight| matches!(flight.progress.stage, Stage::Develop | Stage::Probe | Stage::Review);
-        let begun = self
-            .idle()
-            .filter(needs_agent)
-            .min_by_key(|flight| (flight.progress.stage != Stage::Develop, self.graph[flight.id].rank));
+        // Rework comes first, since more waits on it; near a limit, reviews do, so that something lands.
+        let begun = self.idle().filter(needs_agent).min_by_key(|flight| {
+            ((flight.progress.stage == Stage::Develop) == force.is_some(), self.graph[flight.id].rank)
+        });
         let id = match (begun, fresh) {
             (Some(flight), Some((id, _))) if !self.goes_first(id, flight) => flight.id,
             (Some(flight), None) => flight.id,
@@ -238,8 +240,11 @@ impl Scheduler {
         let allowance = Usd((self.limits.task_budget - used).0.min(of_run));
         let tasks: Vec<TaskId> = order.subjects().iter().map(|subject| subject.task).collect();
         tasks.iter().for_each(|id| self.flight_mut(*id).job = Some(ticket));
-        self.running
-            .insert(ticket, Running { kind: order.kind(), tasks, place, worktree, cost: Usd(0.0), cancelled: false });
+        let audit = if let Order::Audit(session) = &order { Some(session.clone()) } else { None };
+        self.running.insert(
+            ticket,
+            Running { kind: order.kind(), tasks, audit, place, worktree, cost: Usd(0.0), cancelled: false },
+        );
         self.actions.push(Action::Start(Job { ticket, lane, worktree, allowance, order }));
     }
 }

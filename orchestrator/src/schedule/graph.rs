@@ -1,8 +1,7 @@
 //! The dependency graph, and the order in which its tasks deserve a slot.
 
-use std::collections::HashMap;
-
 use petgraph::prelude::DiGraphMap;
+use rustc_hash::FxHashMap;
 use store::TaskId;
 use store::ledger::Pace;
 
@@ -32,12 +31,12 @@ pub struct Node {
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    places: HashMap<TaskId, usize>,
+    places: FxHashMap<TaskId, usize>,
 }
 
 impl Graph {
     pub fn new(entries: Vec<Entry>, pace: &Pace) -> Self {
-        let places: HashMap<_, _> = entries.iter().enumerate().map(|(place, entry)| (entry.id, place)).collect();
+        let places: FxHashMap<_, _> = entries.iter().enumerate().map(|(place, entry)| (entry.id, place)).collect();
         let node = |(place, entry): (usize, Entry)| Node {
             dependents: Vec::new(),
             rank: Rank { priority: entry.priority.0, place, ..Rank::default() },
@@ -54,7 +53,7 @@ impl Graph {
 
     fn rank(&mut self, pace: &Pace) {
         let mut edges: DiGraphMap<usize, ()> = DiGraphMap::new();
-        let mut load: HashMap<String, f64> = HashMap::new();
+        let mut load: FxHashMap<String, f64> = FxHashMap::default();
         for (place, node) in self.nodes.iter().enumerate() {
             edges.add_node(place);
             for earlier in node.entry.after.iter().filter_map(|id| self.places.get(id)) {

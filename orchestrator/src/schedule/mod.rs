@@ -14,9 +14,10 @@ pub mod simulation;
 mod stage;
 mod waiting;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use prompts::Evidence;
+use rustc_hash::FxHashSet;
 use store::ledger::{JobKind, Pace};
 use store::queue::Profile;
 use store::{TaskId, Time, Usd};
@@ -48,6 +49,8 @@ struct Running {
     tasks: Vec<TaskId>,
     /// Its agent slot or gate place, if it holds one.
     place: Option<dispatch::Place>,
+    /// The session's tasks, if it is the review of one.
+    audit: Option<Vec<TaskId>>,
     worktree: u32,
     cost: Usd,
     cancelled: bool,
@@ -77,7 +80,7 @@ pub struct Scheduler {
     /// In order of admission, so each comes after those under it.
     flights: Vec<Flight>,
     running: BTreeMap<Ticket, Running>,
-    landed: HashSet<TaskId>,
+    landed: FxHashSet<TaskId>,
     lane: lane::Lane,
     sessions: sessions::Sessions,
     audits: Vec<Vec<TaskId>>,
@@ -127,16 +130,16 @@ impl Scheduler {
 
     pub fn outlook(&mut self, now: Time) -> Outlook {
         let Limits { watch, deadline, .. } = self.limits;
-        let wants = !self.flights.is_empty() || !self.resumable.is_empty() || !self.audits.is_empty();
+        let wants = !self.flights.is_empty() || !self.audits.is_empty();
         let timed = self.waiting.next_time().filter(|time| watch || Some(*time) < deadline);
-        let more = wants || self.waiting.first(now).is_some() || timed.is_some();
+        let more = wants || !self.resumable.is_empty() || self.waiting.first(now).is_some() || timed.is_some();
         // What is in flight waits only for the brakes that hold it.
         let brakes: Vec<Brake> =
             self.brakes(now).into_iter().filter(|brake| !wants || brake.force > Force::NoNewTasks).collect();
         let last = brakes.iter().find(|brake| brake.release == Release::Never);
         if self.running.is_empty() && (last.is_some() || !(more || watch)) {
             let late = (self.waiting.too_long > 0).then(|| "the remaining tasks would not be finished in time".into());
-            return Outlook::Finished { early: last.filter(|_| more || watch).map(|brake| brake.why.clone()).or(late) };
+            return Outlook::Finished { early: last.filter(|_| more).map(|brake| brake.why.clone()).or(late) };
         }
         let releases =
             brakes.iter().filter_map(|brake| if let Release::At(time) = brake.release { Some(time) } else { None });
@@ -193,6 +196,7 @@ impl Scheduler {
     fn job_ended(&mut self, now: Time, ticket: Ticket, outcome: Outcome) {
         let Some(job) = self.running.remove(&ticket) else { return };
         job.tasks.iter().for_each(|id| self.flight_mut(*id).job = None);
+        self.audits.extend(job.audit.filter(|_| !matches!(outcome, Outcome::Answered(_))));
         match (outcome, job.tasks.first().copied()) {
             (Outcome::Limited { until }, _) => self.brakes.limit(now, until),
             (Outcome::Unavailable(why), _) => self.brakes.back_off(now, why),
@@ -265,7 +269,7 @@ impl Scheduler {
                 self.brakes.stop(Force::NoNewTasks, why);
             }
         }
-        self.flight_mut(id).progress.start_over();
+        self.flight_mut(id).progress.start_over(&ending);
         self.record(id);
         self.graph[id].ended = true;
         self.actions.push(Action::Conclude(id, ending));

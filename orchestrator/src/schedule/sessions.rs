@@ -1,8 +1,7 @@
 //! Groups tasks, as they start, into sessions: at most one for each slot, with no dependency and no
 //! shared file among them. A session never makes a task wait.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use store::TaskId;
 use store::glob::Glob;
 
@@ -18,7 +17,7 @@ pub struct Session {
 #[derive(Default)]
 pub struct Sessions {
     open: Vec<Session>,
-    numbers: HashMap<TaskId, u32>,
+    numbers: FxHashMap<TaskId, u32>,
     count: u32,
 }
 

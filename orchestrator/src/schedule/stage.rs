@@ -161,8 +161,12 @@ impl Progress {
         self.send_back(Evidence::NoReport(why), rounds)
     }
 
-    /// Keeps the work and the evidence, and gives the next attempt all its rounds.
-    pub(super) fn start_over(&mut self) {
-        (self.setbacks, self.strikes, self.spent, self.candidate) = (0, 0, Usd(0.0), None);
+    /// Keeps the work and the evidence, and gives the next attempt all its rounds. Only a failure, which
+    /// takes a person to retry, also clears what it has cost.
+    pub(super) fn start_over(&mut self, ending: &Ending) {
+        (self.setbacks, self.strikes, self.candidate) = (0, 0, None);
+        if matches!(ending, Ending::Failed { .. }) {
+            self.spent = Usd(0.0);
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! The tasks whose prerequisites are met, kept so that finding the next one does not scan them all.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use store::{TaskId, Time};
 
 use super::graph::Rank;
@@ -19,11 +20,11 @@ pub enum Obstacle {
 pub struct Waiting {
     ready: BTreeSet<Rank>,
     timed: BTreeSet<(Time, Rank)>,
-    behind: HashMap<TaskId, Vec<Rank>>,
+    behind: FxHashMap<TaskId, Vec<Rank>>,
     /// Thousands of tasks may wait for one file, so only the first of them is tried again: the scout.
-    crowds: HashMap<String, BTreeSet<Rank>>,
-    crowds_behind: HashMap<TaskId, BTreeSet<String>>,
-    scouts: HashMap<usize, String>,
+    crowds: FxHashMap<String, BTreeSet<Rank>>,
+    crowds_behind: FxHashMap<TaskId, BTreeSet<String>>,
+    scouts: FxHashMap<usize, String>,
     pub too_long: usize,
 }
 

@@ -58,11 +58,20 @@ impl Site {
         } else {
             project.git().draft(&footing, &[tip], "Work that is about to land").await?
         };
-        let Merge { tree, conflicts } = match &progress.work {
+        let Merge { tree, mut conflicts } = match &progress.work {
             Some(work) => stack.apply(&footing, work).await?,
             None => Merge { tree: footing.clone(), conflicts: Vec::new() },
         };
         let worktree = workshop.furnish(job.worktree, Use::Agent, &base, &tree).await?;
+        // A lock file cannot be regenerated until its manifest is resolved, but nobody should merge it by hand.
+        let mut lock_commands = Vec::new();
+        for (path, command) in conflicts.clone().iter().filter_map(|path| Some((path, super::stack::regenerate(path)?)))
+        {
+            if worktree.restore(&footing, &[path]).await? {
+                conflicts.retain(|other| other != path);
+                lock_commands.push(command);
+            }
+        }
         if !task.names(AGENT_SETTINGS) {
             worktree.put(AGENT_SETTINGS, project.repo.read(&base, AGENT_SETTINGS).as_ref().map(String::as_bytes))?;
         }
@@ -80,10 +89,18 @@ impl Site {
                 .as_ref()
                 .is_some_and(|work| project.repo.tree(&work.base).is_ok_and(|old| old != footing)),
             conflicts,
+            lock_commands,
             task: Default::default(),
         };
         tokio::select! {
-            reply = self.converse(job, &task, assignment, &worktree, watch) => Ok(outcome(reply?, Answer::Developed)),
+            reply = self.converse(job, &task, assignment, &worktree, watch) => Ok(match reply? {
+                // The task's own choice is no reason to end the run.
+                Reply::UnknownModel(why) if task.spec.model.is_some() => {
+                    let summary = format!("Its model is unknown ({why}). `nightloop edit {} --model NAME`, then `retry` it.", task.id);
+                    Outcome::Answered(Answer::Developed(DeveloperReport { outcome: prompts::Outcome::Blocked, summary, ..Default::default() }))
+                }
+                reply => outcome(reply, Answer::Developed),
+            }),
             never = follow_footprint(&worktree, watch) => match never {},
         }
     }

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use store::{RunId, text};
 
 pub(crate) use develop::{Thread, end_conversation, release, save};
+pub(crate) use stack::Stack;
 pub(crate) use watch::{Signal, Watch};
 pub(crate) use workshop::{Use, Workshop};
 
@@ -77,6 +78,7 @@ fn outcome<T: DeserializeOwned>(reply: Reply, answer: impl Fn(T) -> Answer) -> O
         Reply::Limited(until) => Outcome::Limited { until },
         Reply::Unavailable(why) => Outcome::Unavailable(why),
         Reply::Fatal(why) => Outcome::Fatal(why),
+        Reply::UnknownModel(why) => Outcome::Fatal(format!("a model is unknown ({why}); see the `models` settings")),
         Reply::Interrupted => Outcome::Interrupted,
     }
 }

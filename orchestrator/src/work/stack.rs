@@ -39,25 +39,24 @@ impl Stack<'_> {
 
     pub async fn apply(&self, onto: &Tree, work: &Work) -> Result<Merge> {
         let project = &self.workshop.project;
-        let merge = project.git().apply(&project.repo, onto, work).await?;
-        let regenerate = |path: &String| {
-            let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
-            Some(format!("cd ./{} && {}", shlex::try_quote(folder).ok()?, lock_command(name)?))
-        };
-        let Some(commands) =
-            merge.conflicts.iter().map(regenerate).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+        self.mend_locks(project.git().apply(&project.repo, onto, work).await?, onto).await
+    }
+
+    /// Resolves a merge whose only conflicts are in lock files, starting from those of `onto`.
+    pub async fn mend_locks(&self, merge: Merge, onto: &Tree) -> Result<Merge> {
+        let Some(commands) = merge
+            .conflicts
+            .iter()
+            .map(|path| regenerate(path))
+            .collect::<Option<Vec<_>>>()
+            .filter(|all| !all.is_empty())
         else {
             return Ok(merge);
         };
         let worktree = self.workshop.furnish(self.worktree, self.purpose, self.tip, &merge.tree).await?;
         let locks: Vec<&str> = merge.conflicts.iter().map(String::as_str).collect();
         // From the side that has landed, so that only this task's dependencies are resolved anew.
-        if worktree
-            .git
-            .attempt(&[&["--literal-pathspecs", "checkout", &onto.0, "--"], &locks[..]].concat())
-            .await?
-            .is_none()
-        {
+        if !worktree.restore(onto, &locks).await? {
             return Ok(merge);
         }
         for command in commands {
@@ -72,5 +71,13 @@ impl Stack<'_> {
         }
         worktree.git.run(&[&["--literal-pathspecs", "add", "--force", "--"], &locks[..]].concat()).await?;
         Ok(Merge { tree: Tree(worktree.git.run(&["write-tree"]).await?), conflicts: Vec::new() })
+    }
+}
+
+/// The command that regenerates `path`, if it is a lock file.
+pub fn regenerate(path: &str) -> Option<String> {
+    match path.rsplit_once('/') {
+        Some((folder, name)) => Some(format!("cd ./{} && {}", shlex::try_quote(folder).ok()?, lock_command(name)?)),
+        None => lock_command(path).map(Into::into),
     }
 }

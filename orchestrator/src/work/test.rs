@@ -68,7 +68,12 @@ impl Site {
             Err(red) => return send_back(Evidence::Red(red.to_string())),
         }
         if recipe.lacks_test_command || (recipe.lacks_tests && !inspection.adds_tests) {
-            inspection.warnings.insert(0, "Untested: no test covers this change".into());
+            let why = if recipe.lacks_test_command {
+                "there is no test command, so no test ran"
+            } else {
+                "the project has no tests yet"
+            };
+            inspection.warnings.insert(0, format!("Untested: {why}"));
         } else if inspection.adds_tests {
             self.recipe.borrow_mut().lacks_tests = false;
         }

@@ -1,5 +1,6 @@
 //! The pool of worktrees, and what commands find in them: files, set-up, environment and confinement.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -15,7 +16,7 @@ use crate::git::{Commit, Tree, Worktree};
 use crate::process::confine::{POLICY, Policy};
 use crate::process::{Environment, machine, remove_folder};
 use crate::project::home;
-use crate::settings::Settings;
+use crate::settings::{Confinement, Settings};
 
 /// The user's own rules for agents, which are often not committed.
 const LOCAL_RULES: &[&str] =
@@ -24,6 +25,7 @@ const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 /// Never part of a change, even in a project that has yet to ignore them.
 const BUILD_OUTPUT: &str =
     "node_modules/\n__pycache__/\n.venv/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n*.egg-info/\n/target/\n";
+const SETUP_OUTPUT: &str = "set-up output";
 const MOST_COPIES: usize = 2_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,9 +81,11 @@ impl Workshop {
     fn write_git_rules(&self) -> Result<()> {
         let config =
             std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home().join(".config"), PathBuf::from).join("git");
+        let output: BTreeSet<String> = self.project.store.fact(SETUP_OUTPUT)?.unwrap_or_default();
         let copies = self
             .copies
             .iter()
+            .chain(&output)
             .map(String::as_str)
             .chain([LOCAL_SETTINGS])
             .map(|name| format!("/{}\n", name.replace('[', "\\[")));
@@ -162,11 +166,12 @@ impl Workshop {
     }
 
     pub fn setup_command(&self, worktree: &Worktree) -> Option<String> {
-        self.settings
-            .setup
-            .clone()
-            .or_else(|| Some(detect(&worktree.path).setup.join(" && ")))
-            .filter(|command| !command.is_empty())
+        let detected = || {
+            let found = detect(&worktree.path);
+            let fetch = found.fetch.into_iter().filter(|_| self.settings.confine.mode == Confinement::Strict);
+            Some(fetch.chain(found.setup).collect::<Vec<_>>().join(" && "))
+        };
+        self.settings.setup.clone().or_else(detected).filter(|command| !command.is_empty())
     }
 
     /// Runs the set-up if its inputs have changed, then the reset command.
@@ -192,6 +197,7 @@ impl Workshop {
                 if let Some(red) = self.run(worktree, purpose, &Gate { name: "set-up".into(), command }, watch).await? {
                     return Ok(Some(red));
                 }
+                self.ignore_output(worktree).await?;
                 self.note_bench(worktree.number, |bench| bench.setup = digest)?;
             }
         }
@@ -199,6 +205,15 @@ impl Workshop {
             Some(command) => self.run(worktree, purpose, &Gate { name: "reset".into(), command }, watch).await,
             None => Ok(None),
         }
+    }
+
+    /// What the set-up wrote is nobody's change, and must outlast the next checkout.
+    async fn ignore_output(&self, worktree: &Worktree) -> Result<()> {
+        let written = worktree.untracked().await?;
+        let mut known: BTreeSet<String> = self.project.store.fact(SETUP_OUTPUT)?.unwrap_or_default();
+        known.extend(written.into_iter().take(MOST_COPIES));
+        self.project.store.set_fact(SETUP_OUTPUT, &known)?;
+        self.write_git_rules()
     }
 
     pub fn temp_folder(&self, worktree: &Worktree) -> PathBuf {
@@ -211,12 +226,7 @@ impl Workshop {
     }
 
     pub fn policy(&self, worktree: &Worktree, purpose: Use) -> Policy {
-        // `git status` passes large files through this folder.
-        let lfs = self.project.repo.common.join("lfs/tmp");
-        Policy::new(
-            &self.settings,
-            [worktree.path.clone(), self.temp_folder(worktree), self.cache_folder(purpose), lfs],
-        )
+        Policy::new(&self.settings, [worktree.path.clone(), self.temp_folder(worktree), self.cache_folder(purpose)])
     }
 
     pub fn environment(&self, worktree: &Worktree, purpose: Use) -> Result<Environment> {
@@ -228,7 +238,9 @@ impl Workshop {
         let _ = std::os::unix::fs::symlink(cargo.join("config.toml"), cache.join("cargo/config.toml"));
 
         let mut environment = Environment::without_forge(&self.project.state);
-        environment.use_caches(&cache);
+        environment.use_caches(&cache, &worktree.path);
+        // `git status` and `git diff` pass large files through a filter that stores them.
+        environment.git_config("lfs.storage", temp.join("lfs"));
         let slot = worktree.number.to_string();
         environment
             .set("TMPDIR", &temp)

@@ -13,7 +13,7 @@ export const leftOut = ({ forecast }) => card("Will not run", forecast.left_out.
 export const planStats = ({ forecast, total }) => stats([
   [total.toLocaleString(), total > forecast.tasks.length ? `planned; the first ${forecast.tasks.length} are drawn` : "planned"],
   [when(forecast.finish), "expected finish"], [dollars(forecast.cost_usd), "at list prices"],
-  [`×${forecast.pace.factor.toFixed(2)}`, forecast.pace.measured ? `agent time to estimate, from ${count(forecast.pace.measured, "task")}` : "agent time to estimate, assumed"],
+  [`×${forecast.pace.factor.toPrecision(2)}`, forecast.pace.measured ? `agent time to estimate, from ${count(forecast.pace.measured, "task")}` : "agent time to estimate, assumed"],
 ]);
 
 /** @type {View} */

@@ -3,7 +3,7 @@
 import { ask, taskButtons } from "./actions.js";
 import { badge, button, card, count, dollars, empty, h, span, stats, taskLink, timeAxis, when, withParameter } from "./dom.js";
 
-const GOOD = ["done", "passed", "approved", "landed", "planned"];
+const GOOD = ["done", "passed", "untested", "approved", "landed", "planned"];
 
 /** @param {Job} job */
 function phase({ kind, round }) {

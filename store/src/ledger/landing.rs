@@ -46,6 +46,13 @@ pub struct Landing {
 }
 json_column!(Landing);
 
+impl Landing {
+    /// Task ids start again in every clone, so this is what proves that a landing happened.
+    pub fn trailer(&self) -> String {
+        format!("Nightloop-Landing: {}", self.id)
+    }
+}
+
 impl Store {
     fn landings_where(&self, clause: &str, params: impl Params) -> Result<Vec<Landing>> {
         self.values(&format!("SELECT landing FROM landings WHERE {clause} ORDER BY rowid"), params)
@@ -67,6 +74,15 @@ impl Store {
     /// What is on a landing branch and not yet on the user's.
     pub fn unaccepted_landings(&self, branch: &str) -> Result<Vec<Landing>> {
         self.landings_where("state = 'landed' AND branch = ?", [branch])
+    }
+
+    /// The landings that open tasks build on.
+    pub fn awaited_landings(&self) -> Result<Vec<Landing>> {
+        self.landings_where(
+            "+state IN ('landed', 'accepted') AND task IN
+                (SELECT prerequisite FROM dependencies JOIN tasks ON id = dependencies.task WHERE status NOT IN ('done', 'skipped'))",
+            [],
+        )
     }
 
     pub fn sort_newest_first(&self, landings: &mut [Landing]) -> Result<()> {

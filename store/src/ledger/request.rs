@@ -17,6 +17,10 @@ impl Store {
         rows.into_iter().map(|(id, json)| Ok((id, serde_json::from_str(&json)?))).collect()
     }
 
+    pub fn has_request(&self, request: u32) -> Result<bool> {
+        Ok(self.value::<u32>("SELECT 1 FROM requests WHERE id = ?", [request])?.is_some())
+    }
+
     pub fn reply(&self, request: u32, reply: &Result<String, String>) -> Result<()> {
         self.execute("UPDATE requests SET reply = ? WHERE id = ?", (serde_json::to_string(reply)?, request)).map(drop)
     }
