@@ -112,7 +112,8 @@ impl Watcher for Progress {
     }
 
     fn ask(&self, question: &str) -> Pin<Box<dyn Future<Output = Option<String>> + '_>> {
-        let question = format!("\n{question}\nYour answer (Enter leaves it blocked; the run goes on in two minutes):");
+        let question =
+            format!("\n{question}\nYour answer (Enter or \"no\" leaves it blocked, as do two minutes of silence):");
         let answer = terminal::is_attended().then(|| tokio::task::spawn_blocking(move || terminal::prompt(&question)));
         Box::pin(async move { tokio::time::timeout(PATIENCE, answer?).await.ok()?.ok()? })
     }

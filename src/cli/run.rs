@@ -215,6 +215,15 @@ fn leave_running(project: &Project, reads_input: bool) -> Result<i32> {
     let input = if reads_input { Stdio::inherit() } else { Stdio::null() };
     let ended =
         control::detach(project, &std::env::args_os().skip(1).collect::<Vec<_>>(), input, &mut std::io::stdout())?;
+    if ended != Some(2) && crate::terminal::is_attended() {
+        block_on(run::ask_questions(project, &Scope::default(), &Progress::new()))?;
+        if !Lock::is_held(project) {
+            say!(
+                "The run has already ended. `nightloop report` shows how; `nightloop run` takes up what you have answered."
+            );
+            return Ok(ended.unwrap_or(0));
+        }
+    }
     if ended.is_none() {
         say!(
             "The run goes on in the background. Watch it with `nightloop status`, `nightloop logs -f` or `nightloop ui`; `nightloop stop` ends it."

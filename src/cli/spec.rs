@@ -30,6 +30,9 @@ pub enum Command {
     Verify {
         /// FILE#SECTION
         section: String,
+        /// A file that carries it; repeat it for more [default: those that did]
+        #[arg(long = "file", value_name = "PATH")]
+        files: Vec<String>,
     },
     /// Show coverage and drift, as a tree from spec to commit
     Status {
@@ -47,7 +50,9 @@ impl Command {
             Self::Link { section, ids, parent } => {
                 say!("Linked {}.", spec::link(&*writing()?, &section, &ids, parent.as_deref())?)
             }
-            Self::Verify { section } => say!("Verified {}.", spec::verify(&*writing()?, &section)?),
+            Self::Verify { section, files } => {
+                say!("Verified {}.", orchestrator::block_on(spec::verify(&*writing()?, &section, &files))?)
+            }
             Self::Unlink { section, id } => {
                 let project = writing()?;
                 if !project.store.unlink(&spec::name(&project, &section)?, id)? {

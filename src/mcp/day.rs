@@ -88,7 +88,6 @@ enum Kind {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct List {
     what: Kind,
     status: Option<Status>,
@@ -135,7 +134,6 @@ enum Change {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct UpdateTask {
     id: TaskId,
     action: Option<Change>,
@@ -180,7 +178,6 @@ fn decide(ruling: Ruling, caller: Caller) -> Result<String> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Remember {
     text: Option<String>,
     /// Folders or globs where it applies
@@ -234,7 +231,6 @@ fn save(Save { handoff, name, share, fork, merge }: Save, caller: Caller) -> Res
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Spec {
     /// FILE#anchor
     section: Option<String>,
@@ -272,7 +268,6 @@ enum Control {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Run {
     action: Control,
     /// Such as "t1,t4-t9"; default all

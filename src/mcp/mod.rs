@@ -13,7 +13,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use store::{problem, text};
 
 const REPLY_BYTES: usize = 12_000;
@@ -45,6 +45,19 @@ fn tool<A: serde::de::DeserializeOwned + schemars::JsonSchema + 'static>(
     }
 }
 
+impl Tool {
+    fn serve(&self, arguments: Map<String, Value>, caller: Caller) -> Result<String> {
+        let known = self.schema["properties"].as_object().into_iter().flat_map(Map::keys);
+        match arguments.keys().find(|name| self.schema["properties"].get(name).is_none()) {
+            Some(name) => Err(problem(
+                format!("`{}` has no argument `{name}`; nothing was done", self.name),
+                format!("it takes: {}", text::list(known)),
+            )),
+            None => (self.call)(arguments.into(), caller),
+        }
+    }
+}
+
 struct Server(Arc<Vec<Tool>>);
 
 impl ServerHandler for Server {
@@ -72,7 +85,7 @@ impl ServerHandler for Server {
         let (tools, caller) =
             (self.0.clone(), context.meta.get("claudecode/toolUseId").and_then(Value::as_str).map(String::from));
         let call = move || match tools.iter().find(|tool| tool.name == request.name) {
-            Some(tool) => (tool.call)(request.arguments.unwrap_or_default().into(), caller),
+            Some(tool) => tool.serve(request.arguments.unwrap_or_default(), caller),
             None => Err(problem(
                 format!("there is no tool `{}`", request.name),
                 format!("use one of: {}", text::list(tools.iter().map(|tool| tool.name))),

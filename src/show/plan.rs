@@ -39,7 +39,12 @@ pub fn plan(forecast: &Forecast, most: usize) -> Page {
         .filter_map(|task| Some(format!("{} is due {}, and expected {}", task.id, task.due?, task.finish)));
     let stuck = left_out.iter().filter_map(|task| Some(format!("{} is due {}, and will not run", task.id, task.due?)));
     page.heading("Due dates at risk").items(late.chain(stuck).take(most));
-    page.heading("Milestones").items(forecast.milestones.iter().map(|(name, time)| format!("{name}: {time}")));
+    page.heading("Milestones").items(forecast.milestones.iter().map(|(name, time)| {
+        format!(
+            "{name}: {}",
+            time.map_or("not reached, as some of its tasks will not run".into(), |time| time.to_string())
+        )
+    }));
     if !tasks.is_empty() {
         let time = Minutes::from(forecast.finish.since(forecast.start));
         page.heading("Forecast")

@@ -12,6 +12,7 @@ CREATE TABLE tasks (
     origin TEXT NOT NULL,
     source TEXT,
     key TEXT,
+    position INTEGER,
     imported TEXT,
     guess TEXT,
     claimed INTEGER,

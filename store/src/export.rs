@@ -8,6 +8,7 @@ use crate::database::MIGRATIONS;
 use crate::queue::Status;
 use crate::{Store, problem, text};
 
+pub(crate) const HEADING: &str = "# nightloop store\n";
 /// Parents before children. Indexes, caches and what only a live process needs are left out.
 const TABLES: &[&str] = &[
     "tasks",
@@ -70,12 +71,14 @@ impl Store {
         }
         self.change_queue(|| {
             let sql = "SELECT 1 FROM tasks UNION SELECT 1 FROM decisions UNION SELECT 1 FROM memories UNION SELECT 1 FROM runs";
-            if self.fact::<Value>("identity")?.as_ref() != Some(&export["identity"]) {
+            // A copy keeps its own identity, since the two will give the same ids to different things.
+            let digest = Some(text::digest(export.to_string()));
+            if self.fact::<Value>("identity")?.as_ref() != Some(&export["identity"]) && self.fact("restored from")? != digest {
                 if self.value::<u32>(sql, [])?.is_some() {
                     let hint = "import it in a repository whose store is empty, so that no two things share an id";
                     return Err(problem("this export comes from another store, and this one is not empty", hint));
                 }
-                self.set_fact("identity", &export["identity"])?;
+                self.set_fact("restored from", &digest)?;
                 self.execute("DELETE FROM conversations WHERE saved IS NULL", [])?;
             }
             let mut restored = 0;
@@ -101,7 +104,7 @@ impl Store {
 
     pub fn export_markdown(&self) -> Result<String> {
         let indented = |text: &str| text.lines().map(|line| format!("  {line}\n")).collect::<String>();
-        let mut page = "# nightloop store\n\n## Tasks\n\n".to_owned();
+        let mut page = format!("{HEADING}\n## Tasks\n\n");
         for task in self.tasks()? {
             let tick = if task.status == Status::Done { 'x' } else { ' ' };
             let after =

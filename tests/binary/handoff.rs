@@ -88,7 +88,7 @@ fn mcp_is_small_paged_and_says_how_to_mend_a_call() {
     let tools = mcp.request("tools/list", json!({}));
     assert!(tools["tools"].as_array().unwrap().len() <= 12 && tools.to_string().len() <= 10_000);
     has(&mcp.call("list", json!({"what": "tasks"})), "More from offset 40.");
-    has(&mcp.call("add_task", json!({"titel": "x"})), "error: unknown field `titel`, expected one of `title`");
+    has(&mcp.call("add_task", json!({"titel": "x"})), "no argument `titel`; nothing was done\nhint: it takes: title");
     has(&mcp.call("update_task", json!({"id": "t1", "action": "claim", "set": {"title": "Mine"}})), "Mine (claimed)");
     has(&mcp.call("run", json!({"action": "plan", "ids": "t1-t2"})), "claimed by a person");
     rig.write("nightloop.toml", "[[gates]]\nname = 'test'\ncommand = 'false'\n");
@@ -130,9 +130,10 @@ fn an_export_imports_again_without_loss() {
     rig.run(1, &[]);
     let export = rig.ok(&["export", "--json"]);
     (0..2).for_each(|_| drop(copy.feed(0, &["import", "-"], &export)));
-    assert_eq!((copy.ok(&["export", "--json"]), copy.ok(&["export"])), (export.clone(), rig.ok(&["export"])));
+    let content = |rig: &Rig| (rig.ok(&["export", "--json"]).lines().skip(3).collect::<String>(), rig.ok(&["export"]));
+    assert_eq!(content(&copy), content(&rig));
     has(&copy.ok(&["memory", "search", "deploy"]), "Fridays");
-    has(&Rig::new("").tasks(&[""]).feed(2, &["import", "-"], &export), "another store");
+    has(&rig.feed(2, &["import", "-"], &copy.ok(&["export", "--json"])), "another store");
 }
 
 #[test]

@@ -132,3 +132,14 @@ fn a_pull_request_is_opened_on_request_and_then_updated() {
     ["pr edit pr/1", "Built t1.", "Built t2."].iter().for_each(|words| has(&rig.read("../gh"), words));
     has(&rig.git("ls-remote origin"), &rig.git("rev-parse nightloop/main"));
 }
+
+#[test]
+fn a_task_that_is_rejected_after_its_tick_runs_again() {
+    let rig = Rig::new("");
+    rig.write("TODO.md", "- [ ] One\n");
+    rig.run(0, &["TODO.md"]);
+    rig.ok(&["accept"]);
+    rig.ok(&["reject", "t1", "--why", "Too slow"]);
+    rig.run(0, &["TODO.md"]);
+    assert_eq!((rig.calls("developer"), rig.file("src/t1")), (2, "ok".into()));
+}

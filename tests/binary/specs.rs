@@ -56,6 +56,10 @@ fn a_new_heading_or_a_moved_file_is_followed_and_a_lost_one_is_reported() {
     rig.commit(&[("docs/shop.md", &rig.read("docs/shop.md").replace("Refunds", "Money back"))]);
     rig.git("mv docs/shop.md docs/store.md");
     assert_eq!(state(&rig), "docs/store.md#money-back verified");
+    rig.git("mv src/t1 src/moved");
+    rig.commit(&[]);
+    rig.ok(&["spec", "verify", "docs/store.md#money-back"]);
+    assert_eq!(rig.json(&["spec", "status"])[0]["files"][0], "src/moved");
     rig.write("docs/store.md", "# Shop\n");
     assert_eq!(state(&rig), "docs/store.md#money-back stale");
     has(&rig.ok(&["spec", "status"]), "its heading is gone");

@@ -23,7 +23,8 @@ pub struct Forecast {
     pub left_out: Vec<LeftOut>,
     /// The chain of waiting that ends last.
     pub critical_path: Vec<TaskId>,
-    pub milestones: BTreeMap<String, Time>,
+    /// `None` for one with a task that will not run.
+    pub milestones: BTreeMap<String, Option<Time>>,
     pub start: Time,
     pub finish: Time,
     pub cost_usd: Usd,
@@ -159,13 +160,12 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
         std::iter::successors(last.map(|task| task.id), |id| behind.get(id).copied()).collect();
     critical_path.reverse();
     let mut milestones = BTreeMap::new();
-    for task in &tasks {
-        if let Some(name) = &queue.tasks[&task.id].spec.milestone {
-            milestones
-                .entry(name.clone())
-                .and_modify(|end: &mut Time| *end = task.finish.max(*end))
-                .or_insert(task.finish);
-        }
+    for (id, name) in queue.selected.iter().filter_map(|id| Some((id, queue.tasks[id].spec.milestone.clone()?))) {
+        let finish = world.spans.get(id).and_then(|(_, finish)| *finish);
+        milestones
+            .entry(name)
+            .and_modify(|end: &mut Option<Time>| *end = end.zip(finish).map(|(a, b)| a.max(b)))
+            .or_insert(finish);
     }
     let left_out = queue.selected.iter().filter(|id| !lands(**id)).map(left_out).collect();
     let mut sessions = std::mem::take(&mut world.sessions);

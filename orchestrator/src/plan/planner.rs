@@ -64,7 +64,7 @@ async fn ask(
     anyhow::bail!("the planner gave no answer: {why}")
 }
 
-/// Asks about `tasks`, and stores the answer. Returns the questions, whose tasks are now blocked.
+/// Asks about `tasks`, and stores the answer. Those that it has a question about are blocked.
 pub(crate) async fn fill_in(
     crew: &Crew,
     tasks: &[&Task],
@@ -72,7 +72,7 @@ pub(crate) async fn fill_in(
     tip: &Commit,
     allowance: Usd,
     watch: &Watch,
-) -> Result<Vec<(TaskId, String)>> {
+) -> Result<()> {
     let describe = |task: &&Task| Unplanned {
         id: task.id,
         title: task.spec.title.clone(),
@@ -82,30 +82,31 @@ pub(crate) async fn fill_in(
     };
     let plan = Plan { tasks: tasks.iter().map(describe).collect(), ..Plan::default() };
     let answers = ask(crew, Prompt::Plan(&plan), crew.workshop.settings.gate_places(), tip, allowance, watch).await?;
-    let (store, mut questions) = (&crew.workshop.project.store, Vec::new());
+    let store = &crew.workshop.project.store;
     store.change_queue(|| {
         for task in tasks {
             let is_about =
                 |answer: &&PlannedTask| answer.id == task.id.to_string() || Some(&answer.id) == task.key.as_ref();
             let answer = answers.iter().find(is_about).cloned().unwrap_or_default();
+            let question = answer
+                .question
+                .as_ref()
+                .map(|question| text::line(question, 1_000))
+                .filter(|question| !question.is_empty());
+            question.iter().try_for_each(|question| store.set_status(task.id, Status::Blocked, Some(question)))?;
             store.set_guess(
                 task.id,
                 &Guess {
                     about: text::digest(task.spec.prose()),
                     files: files(&answer),
                     estimate_minutes: estimate(&answer),
+                    question,
                 },
             )?;
             // A dependency that is unknown, or would close a cycle, is refused and so left out.
             answer.after.iter().filter_map(|id| id.parse().ok()).for_each(|id| drop(store.depend(task.id, id)));
-            if let Some(question) =
-                answer.question.map(|question| text::line(&question, 1_000)).filter(|question| !question.is_empty())
-            {
-                store.set_status(task.id, Status::Blocked, Some(&question))?;
-                questions.push((task.id, question));
-            }
         }
-        Ok(questions)
+        Ok(())
     })
 }
 

@@ -25,7 +25,7 @@ pub(crate) use recover::recover;
 pub use watcher::{Notice, Watcher};
 
 use crate::Project;
-use crate::plan::{Queue, planner};
+use crate::plan::{Queue, Scope, planner};
 use crate::process::{machine::Awake, prune_logs};
 use crate::schedule::{Limits, Quota, WEEK_CEILING};
 use crate::work::{Signal, Site, Watch, Workshop};
@@ -59,6 +59,7 @@ pub async fn run(project: Rc<Project>, options: Options, watcher: Rc<dyn Watcher
         awake.warnings().into_iter().for_each(|warning| watcher.notice(Notice::Warning(warning)));
         conclude::release_held(&site, 0, &Watch::unwatched(&project)).await?;
         plan(&site, &options, &limits, &*watcher).await?;
+        ask_questions(&project, &options.scope, &*watcher).await?;
         Ok::<_, anyhow::Error>((Rc::new(site), run, limits))
     };
     let (site, mut run, limits) = tokio::select! {
@@ -81,7 +82,7 @@ fn nothing_to_do(project: &Project, options: &Options, watcher: &dyn Watcher) ->
     if options.watch
         || options.repair
         || queue.runnable().next().is_some()
-        || selected().any(conclude::waits_for_command)
+        || selected().any(|task| conclude::waits_for_command(task) || task.planners_question().is_some())
     {
         return Ok(None);
     }
@@ -110,7 +111,7 @@ fn nothing_to_do(project: &Project, options: &Options, watcher: &dyn Watcher) ->
     }))
 }
 
-/// The planner's one call, and its questions. The run goes on whatever becomes of it.
+/// The planner's one call. The run goes on whatever becomes of it.
 async fn plan(site: &Site, options: &Options, limits: &Limits, watcher: &dyn Watcher) -> Result<()> {
     let (project, tip) = (&site.workshop.project, site.tip());
     let queue = Queue::load(project, &options.scope, std::slice::from_ref(&tip), Some(site.run))?;
@@ -137,18 +138,25 @@ async fn plan(site: &Site, options: &Options, limits: &Limits, watcher: &dyn Wat
         planner::fill_in(&site.crew, &tasks, &queue.guesser(project, Some(&tip)).await?, &tip, allowance, &watch).await;
     project.store.update_job(job, "", watch.cost())?;
     project.store.end_job(job, Time::now(), if answer.is_ok() { "planned" } else { "failed" }, "")?;
-    let questions = answer.unwrap_or_else(|error| {
-        watcher.notice(Notice::Warning(&format!("{error:#}; going on without it")));
-        Vec::new()
-    });
-    let mut present = true;
-    for (id, question) in questions {
-        let question = format!("{id} {}: {question}", project.store.task(id)?.spec.title);
+    answer.err().iter().for_each(|error| watcher.notice(Notice::Warning(&format!("{error:#}; going on without it"))));
+    Ok(())
+}
+
+/// Puts the planner's open questions to the user, for as long as somebody is there to answer.
+pub async fn ask_questions(project: &Project, scope: &Scope, watcher: &dyn Watcher) -> Result<()> {
+    let (queue, mut present) = (Queue::load(project, scope, &[], None)?, true);
+    for task in queue.selected.iter().map(|id| &queue.tasks[id]) {
+        let Some(question) =
+            task.planners_question().map(|question| format!("{} {}: {question}", task.id, task.spec.title))
+        else {
+            continue;
+        };
         let answer = if present { watcher.ask(&question).await } else { None };
         present = answer.is_some();
-        match answer.filter(|answer| !answer.trim().is_empty()) {
-            Some(answer) => project.store.answer(id, &answer)?,
-            None => watcher.notice(Notice::Question(id, &question)),
+        // "No" to "should this deploy?" must not leave it to a model to hold back.
+        match answer.filter(|answer| !["", "n", "no", "skip"].contains(&&*answer.trim().to_lowercase())) {
+            Some(answer) => project.store.answer(task.id, &answer)?,
+            None => watcher.notice(Notice::Question(task.id, &question)),
         }
     }
     Ok(())
@@ -159,12 +167,9 @@ fn sum_up(site: &Site, options: &Options, run: &mut Run, was_for: impl Fn(TaskId
     let project = &site.workshop.project;
     let queue = Queue::load(project, &options.scope, &[site.tip()], Some(run.id))?;
     let (mut complete, cause) = (true, run.remark.clone().unwrap_or("it was not reached".into()));
-    let planned: Vec<_> =
-        project.store.jobs_in(run.id)?.iter().filter(|job| job.kind == JobKind::Plan).map(|job| job.id).collect();
     for task in queue.selected.iter().map(|id| &queue.tasks[id]).filter(|task| task.filed_as() != Some(Filing::Failure))
     {
-        let asked = task.status == Status::Blocked && task.guess.is_some() && !planned.is_empty();
-        let counts = was_for(task.id) || asked || options.scope.ids.contains(task.id);
+        let counts = was_for(task.id) || task.planners_question().is_some() || options.scope.ids.contains(task.id);
         complete &= !counts
             || task.status == Status::Held
             || task.claimed.is_some()

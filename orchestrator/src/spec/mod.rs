@@ -98,10 +98,28 @@ fn digest_files(files: &[String], blob: impl Fn(&str) -> Option<String>) -> Stri
     text::digest(format!("{:?}", files.iter().map(|file| blob(file)).collect::<Vec<_>>()))
 }
 
-/// A person's word that the section is true of the code as it stands.
-pub fn verify(project: &Project, typed: &str) -> Result<String> {
+/// A person's word that the section is true of the code as it stands, in `files` or else where it was.
+pub async fn verify(project: &Project, typed: &str, files: &[String]) -> Result<String> {
     let view = View::of(project);
-    let section = known_or_new(project, &view, typed)?;
+    let mut section = known_or_new(project, &view, typed)?;
+    if !files.is_empty() {
+        section.files = files.iter().map(|file| path_in(project, file)).collect::<Result<_>>()?;
+    } else if let Some(commit) = &section.commit {
+        let renames = project
+            .checkout_git()
+            .list(&["diff", "-M", "-z", "--name-status", "--diff-filter=R", commit, "--"])
+            .await?;
+        for rename in renames.chunks_exact(3) {
+            section.files.iter_mut().filter(|file| **file == rename[1]).for_each(|file| file.clone_from(&rename[2]));
+        }
+    }
+    section.files.retain(|file| view.blob(file).is_some());
+    if section.files.is_empty() {
+        return Err(problem(
+            format!("no file is known to carry {}", section.name),
+            "name those that do with --file, so that a change to them is noticed",
+        ));
+    }
     let verified_as = Some((section.last_seen.clone(), digest_files(&section.files, |file| view.blob(file))));
     let commit = project.repo.tips().first().map(|tip| tip.0.clone());
     project.store.save_section(&Section {

@@ -93,7 +93,7 @@ export const calendar = {
   /** @param {Plan} plan */
   render: (plan) => [
     plan.total ? [planStats(plan), gantt(plan.forecast.tasks)] : noPlan(),
-    card("Milestones", Object.entries(plan.forecast.milestones).map(([name, time]) => h("div.row", {}, name, h("span.muted", {}, when(time))))),
+    card("Milestones", Object.entries(plan.forecast.milestones).map(([name, time]) => h("div.row", {}, name, h("span.muted", {}, time ? when(time) : "not reached")))),
     leftOut(plan), againstActual(plan.done), heatMap(plan.load),
   ],
 };

@@ -43,7 +43,7 @@ interface Planned {
 interface Plan {
   forecast: {
     tasks: Planned[]; sessions: { number: number; tasks: string[] }[]; critical_path: string[]; start: string; finish: string;
-    cost_usd: number; milestones: Record<string, string>; left_out: { id: string; title: string; why: string }[];
+    cost_usd: number; milestones: Record<string, string | null>; left_out: { id: string; title: string; why: string }[];
     pace: { factor: number; measured: number };
   };
   total: number; done: Planned[]; load: Record<string, number>;

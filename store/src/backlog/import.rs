@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::item::State;
-use super::matching::match_items;
+use super::matching::{Known, match_items};
 use super::{Backlog, Item};
 use crate::knowledge::Author;
-use crate::queue::{Origin, Status, Task};
+use crate::queue::{Origin, Spec, Status, Task};
 use crate::{Store, TaskId, problem, text};
 
 /// What an import changed.
@@ -35,10 +35,8 @@ pub struct Import {
 /// An item as it stood at the last import.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Imported {
-    title: String,
-    digest: String,
+    spec: Spec,
     state: State,
-    position: usize,
     after: Vec<TaskId>,
 }
 json_column!(Imported);
@@ -49,12 +47,22 @@ impl Store {
         tidy(&mut backlog)?;
         self.change_queue(|| {
             self.adopt_moved(&backlog, root)?;
-            let (known, before, matches) = self.recognise(&backlog)?;
+            let (known, before) = self.known_from(&backlog.source)?;
+            if !backlog.partial
+                && backlog.items.is_empty()
+                && known.is_empty()
+                && backlog.memories.is_empty()
+                && backlog.decisions.is_empty()
+            {
+                let hint = "write each as `- [ ] Title`, or have them drafted from it with `nightloop draft FILE`";
+                return Err(problem(format!("{} has no tasks", backlog.source), hint));
+            }
+            let matches = match_items(&backlog, &known);
             let mut report = Import { source: backlog.source.clone(), format: backlog.format, ..Import::default() };
             report.skipped.clone_from(&backlog.skipped);
             for (item, found) in backlog.items.iter().zip(&matches) {
                 report.tasks.push(match found {
-                    Some(place) => known[*place].id,
+                    Some(place) => known[*place].task.id,
                     None => self.insert_task(item.spec.clone(), &Origin::User)?,
                 });
             }
@@ -66,19 +74,22 @@ impl Store {
                 after.extend(item.follows.iter().map(|place| ids[*place]));
                 after.sort();
                 after.dedup();
-                let digest = text::digest(serde_json::to_string(&(&item.key, &item.spec))?);
-                let now =
-                    Imported { title: item.spec.title.clone(), digest, state: item.state.clone(), position, after };
-                let old = matches[position].map(|place| (&known[place], &before[place]));
-                if old.is_none_or(|(_, before)| *before != now) {
-                    self.follow(ids[position], item, old, &now, &mut report)?;
-                    let sql = "UPDATE tasks SET source = ?, key = ?, imported = ? WHERE id = ?";
-                    self.execute(sql, (&backlog.source, &item.key, &now, ids[position]))?;
+                let now = Imported { spec: item.spec.clone(), state: item.state.clone(), after };
+                let old = matches[position].map(|place| (&known[place].task, &before[place]));
+                if old.is_none_or(|(task, before)| {
+                    *before != now || task.key != item.key || task.position != Some(position as u32)
+                }) {
+                    self.follow(ids[position], old, &now, &mut report)?;
+                    let sql = "UPDATE tasks SET source = ?, key = ?, position = ?, imported = ? WHERE id = ?";
+                    self.execute(sql, (&backlog.source, &item.key, position as u32, &now, ids[position]))?;
                 }
             }
             let present: HashSet<&TaskId> = ids.iter().collect();
-            for (task, before) in
-                known.iter().zip(before).filter(|(task, _)| !backlog.partial && !present.contains(&task.id))
+            for (task, before) in known
+                .iter()
+                .map(|known| &known.task)
+                .zip(before)
+                .filter(|(task, _)| !backlog.partial && !present.contains(&task.id))
             {
                 if !task.status.is_closed() && task.status != Status::Running {
                     let state = State::Dropped(format!("removed from {}", backlog.source));
@@ -99,18 +110,21 @@ impl Store {
     /// The tasks that a backlog's items already are.
     pub(super) fn tasks_of_items(&self, backlog: &mut Backlog) -> Result<Vec<Option<Task>>> {
         tidy(backlog)?;
-        let (known, _, matches) = self.recognise(backlog)?;
-        Ok(matches.into_iter().map(|found| found.map(|place| known[place].clone())).collect())
+        let (known, _) = self.known_from(&backlog.source)?;
+        Ok(match_items(backlog, &known).into_iter().map(|found| found.map(|place| known[place].task.clone())).collect())
     }
 
-    #[expect(clippy::type_complexity, reason = "three lists that line up")]
-    fn recognise(&self, backlog: &Backlog) -> Result<(Vec<Task>, Vec<Imported>, Vec<Option<usize>>)> {
-        let known = self.tasks_where("WHERE source = ? ORDER BY id", [&backlog.source])?;
-        let before: Vec<Imported> =
-            self.values("SELECT imported FROM tasks WHERE source = ? ORDER BY id", [&backlog.source])?;
-        let titles: Vec<String> = before.iter().map(|imported| imported.title.clone()).collect();
-        let matches = match_items(backlog, &known, &titles);
-        Ok((known, before, matches))
+    fn known_from(&self, source: &str) -> Result<(Vec<Known>, Vec<Imported>)> {
+        let tasks = self.tasks_where("WHERE source = ? ORDER BY id", [source])?;
+        let before: Vec<Imported> = self.values("SELECT imported FROM tasks WHERE source = ? ORDER BY id", [source])?;
+        let known =
+            |(task, before): (Task, &Imported)| Known { task, spec: before.spec.clone(), state: before.state.clone() };
+        Ok((tasks.into_iter().zip(&before).map(known).collect(), before))
+    }
+
+    /// A tick in this task's file is no news from now on.
+    pub(crate) fn expect_tick(&self, id: TaskId) -> Result<()> {
+        self.execute("UPDATE tasks SET imported = json_set(imported, '$.state', 'done') WHERE id = ?", [id]).map(drop)
     }
 
     /// A file that was renamed keeps its tasks: most of a vanished source's items stand in this one.
@@ -162,20 +176,18 @@ impl Store {
     }
 
     /// Brings one task in line with what changed in its item.
-    fn follow(
-        &self,
-        id: TaskId,
-        item: &Item,
-        old: Option<(&Task, &Imported)>,
-        now: &Imported,
-        report: &mut Import,
-    ) -> Result<()> {
-        let name = format!("{id} {}", item.spec.title);
+    fn follow(&self, id: TaskId, old: Option<(&Task, &Imported)>, now: &Imported, report: &mut Import) -> Result<()> {
+        let name = format!("{id} {}", now.spec.title);
         let status = old.map_or(Status::Todo, |(task, _)| task.status);
-        let reworded = old.is_some_and(|(_, before)| before.digest != now.digest);
+        let reworded = old.is_some_and(|(_, before)| before.spec != now.spec);
         let relinked = old.is_none_or(|(_, before)| before.after != now.after);
-        if let Some((task, _)) = old.filter(|_| reworded) {
-            self.respecify(task, crate::queue::Spec { not_before: task.spec.not_before, ..item.spec.clone() })?;
+        if let Some((task, before)) = old {
+            let wants_more = now.state != State::Done && (before.state == State::Done || !task.spec.covers(&now.spec));
+            if status == Status::Done && wants_more {
+                report.skipped.push(format!("{name}: it is open in the file, but was finished; `nightloop revise {id}` or `retry {id}` does more"));
+            } else if status != Status::Done && reworded {
+                self.respecify(task, merge(&task.spec, &before.spec, &now.spec)?)?;
+            }
         }
         if relinked {
             self.execute("DELETE FROM dependencies WHERE task = ? AND imported", [id])?;
@@ -229,6 +241,18 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// Takes only the fields that changed in the file, so that the user's own edits to the others stand.
+fn merge(stored: &Spec, before: &Spec, now: &Spec) -> Result<Spec> {
+    let (mut merged, before, now) =
+        (serde_json::to_value(stored)?, serde_json::to_value(before)?, serde_json::to_value(now)?);
+    for name in [&before, &now].into_iter().filter_map(|spec| spec.as_object()).flat_map(|fields| fields.keys()) {
+        if before[name] != now[name] {
+            merged[name] = now[name].clone();
+        }
+    }
+    Ok(serde_json::from_value(merged)?)
 }
 
 fn tidy(backlog: &mut Backlog) -> Result<()> {

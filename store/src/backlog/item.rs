@@ -20,8 +20,8 @@ pub struct Backlog {
     pub conversations: Vec<(String, Handoff)>,
     /// What was left out, and why.
     pub skipped: Vec<String>,
-    /// Keys are only positions, and change when an item is inserted.
-    pub renumbered: bool,
+    /// A key is never given to another item.
+    pub permanent_keys: bool,
     /// It is one page of a larger list, so an item that is missing has not been removed.
     pub partial: bool,
     /// An unknown dependency is an error. Other tools leave them behind when they delete a task.

@@ -1,38 +1,71 @@
-//! Which task each item of a backlog already is, after edits and reordering.
+//! Which task each item of a backlog already is, after edits and reordering. Taking a new item for a
+//! finished task would mean that it never runs, so that needs far more evidence than any other match.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
+use super::item::State;
 use super::{Backlog, Item};
-use crate::queue::{Status, Task};
+use crate::knowledge::words;
+use crate::queue::{Spec, Status, Task};
 
 /// Past this many pairs the file was rewritten rather than edited.
 const MOST_COMPARISONS: usize = 250_000;
+const ALIKE: f64 = 0.55;
 
-/// For each item, its place in `known`. `titles` are those tasks' titles as they were imported.
-pub fn match_items(backlog: &Backlog, known: &[Task], titles: &[String]) -> Vec<Option<usize>> {
-    let items = &backlog.items;
-    let mut matches = Matches { of_item: vec![None; items.len()], taken: HashSet::new() };
-    let key = |key: &Option<String>| key.clone().filter(|_| !backlog.renumbered);
-    let same_keys = |item: &Item, task: &Task| key(&item.key).is_none() || key(&task.key).is_none();
-    matches.by(|place| key(&items[place].key), known.iter().map(|task| key(&task.key)));
-    let keyless = |place: usize| key(&known[place].key).is_none();
-    let with_notes = (0..known.len()).map(|place| keyless(place).then(|| (&titles[place], &known[place].spec.notes)));
-    matches.by(|place| Some((&items[place].spec.title, &items[place].spec.notes)), with_notes);
-    matches.by(
-        |place| Some(&items[place].spec.title),
-        (0..known.len()).map(|place| keyless(place).then(|| &titles[place])),
-    );
+/// A task, and its item as that stood at the last import.
+pub struct Known {
+    pub task: Task,
+    pub spec: Spec,
+    pub state: State,
+}
 
-    let new: Vec<usize> = (0..items.len()).filter(|&place| matches.of_item[place].is_none()).collect();
+impl Known {
+    fn would_swallow(&self, item: &Item) -> bool {
+        self.task.status == Status::Done && item.state != State::Done
+    }
+
+    fn likeness(&self, item: &Item) -> f64 {
+        strsim::sorensen_dice(&item.spec.title.to_lowercase(), &self.spec.title.to_lowercase())
+    }
+
+    /// Its box was ticked, so an open one that is not exactly the same is new work.
+    fn was_ticked_unlike(&self, item: &Item) -> bool {
+        self.would_swallow(item) && self.state == State::Done
+    }
+
+    fn is_only_reworded(&self, item: &Item) -> bool {
+        let remark = item
+            .spec
+            .title
+            .strip_prefix(&self.spec.title)
+            .is_some_and(|rest| rest.trim_start().starts_with(['(', '—', '–']));
+        !self.was_ticked_unlike(item) && (remark || words::same_request(&item.spec.title, &self.spec.title))
+    }
+}
+
+/// For each item, its place in `known`.
+pub fn match_items(backlog: &Backlog, known: &[Known]) -> Vec<Option<usize>> {
+    let mut matches =
+        Matches { items: &backlog.items, known, of_item: vec![None; backlog.items.len()], taken: HashSet::new() };
+    let permanent = backlog.permanent_keys;
+    let keys_allow = |item: &Item, old: &Known| !permanent || item.key.is_none() || old.task.key.is_none();
+    matches.by(|key, spec| Some((key?, (!permanent).then_some(&spec.title))), |_, _| true);
+    matches.by(|_, spec| Some((&spec.title, &spec.notes)), keys_allow);
+    matches.by(|_, spec| Some(&spec.title), |item, old| keys_allow(item, old) && !old.was_ticked_unlike(item));
+    // Most tools number each new plan from 1 again.
+    matches.by(|key, _| key, |item, old| !old.would_swallow(item) || old.is_only_reworded(item));
+
+    let new: Vec<usize> = (0..backlog.items.len()).filter(|&place| matches.of_item[place].is_none()).collect();
     let old: Vec<usize> = (0..known.len()).filter(|place| !matches.taken.contains(place)).collect();
     if !backlog.partial && new.len() * old.len() <= MOST_COMPARISONS {
-        let pairs = new.iter().flat_map(|&item| old.iter().map(move |&task| (item, task)));
-        let mut alike: Vec<(f64, usize, usize)> = pairs
-            .filter(|&(item, task)| same_keys(&items[item], &known[task]))
-            .filter_map(|(item, task)| {
-                Some((likeness(&items[item].spec.title, &titles[task], known[task].status)?, item, task))
-            })
-            .collect();
+        let score = |(place, other): (usize, usize)| {
+            let (item, old) = (&backlog.items[place], &known[other]);
+            let score = Some(old.likeness(item)).filter(|score| *score >= ALIKE && keys_allow(item, old))?;
+            (!old.would_swallow(item) || old.is_only_reworded(item)).then_some((score, place, other))
+        };
+        let mut alike: Vec<_> =
+            new.iter().flat_map(|&item| old.iter().map(move |&task| (item, task))).filter_map(score).collect();
         alike.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, item, task) in alike {
             if matches.of_item[item].is_none() && matches.taken.insert(task) {
@@ -43,42 +76,32 @@ pub fn match_items(backlog: &Backlog, known: &[Task], titles: &[String]) -> Vec<
     matches.of_item
 }
 
-/// Taking a new item for a finished task would mean that it never runs, so that needs nearly the same words.
-fn likeness(new: &str, old: &str, status: Status) -> Option<f64> {
-    let (new, old) = (new.to_lowercase(), old.to_lowercase());
-    let score = strsim::sorensen_dice(&new, &old);
-    if !status.is_closed() {
-        return (score >= 0.55).then_some(score);
-    }
-    let words = |title: &'_ str| {
-        title.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(String::from).collect::<Vec<_>>()
-    };
-    let (new, old) = (words(&new), words(&old));
-    let same = |(a, b): (&String, &String)| {
-        a == b || (a.len() > 4 && !a.contains(char::is_numeric) && strsim::damerau_levenshtein(a, b) == 1)
-    };
-    // A mended typo, or a remark added at the end.
-    (score >= 0.7 && new.len() >= old.len() && new.iter().zip(&old).all(same)).then_some(score)
-}
-
-struct Matches {
+struct Matches<'a> {
+    items: &'a [Item],
+    known: &'a [Known],
     of_item: Vec<Option<usize>>,
     taken: HashSet<usize>,
 }
 
-impl Matches {
-    /// Pairs the remaining items and tasks that have equal marks, in order.
-    fn by<M: std::hash::Hash + Eq>(
+impl<'a> Matches<'a> {
+    /// Pairs the remaining items and tasks whose key and words give the same mark, in order, where `allows`.
+    fn by<M: Hash + Eq>(
         &mut self,
-        of_item: impl Fn(usize) -> Option<M>,
-        of_tasks: impl Iterator<Item = Option<M>>,
+        mark: impl Fn(Option<&'a String>, &'a Spec) -> Option<M>,
+        allows: impl Fn(&Item, &Known) -> bool,
     ) {
-        let mut free: HashMap<M, VecDeque<usize>> = HashMap::new();
-        for (place, mark) in of_tasks.enumerate().filter(|(place, _)| !self.taken.contains(place)) {
-            mark.into_iter().for_each(|mark| free.entry(mark).or_default().push_back(place));
+        let mut free: HashMap<M, Vec<usize>> = HashMap::new();
+        for (place, old) in self.known.iter().enumerate().rev().filter(|(place, _)| !self.taken.contains(place)) {
+            mark(old.task.key.as_ref(), &old.spec)
+                .into_iter()
+                .for_each(|mark| free.entry(mark).or_default().push(place));
         }
-        for (place, found) in self.of_item.iter_mut().enumerate().filter(|(_, found)| found.is_none()) {
-            *found = of_item(place).and_then(|mark| free.get_mut(&mark)?.pop_front());
+        for (item, found) in self.items.iter().zip(&mut self.of_item).filter(|(_, found)| found.is_none()) {
+            let Some(places) = mark(item.key.as_ref(), &item.spec).and_then(|mark| free.get_mut(&mark)) else {
+                continue;
+            };
+            *found =
+                places.iter().rposition(|place| allows(item, &self.known[*place])).map(|index| places.remove(index));
             self.taken.extend(*found);
         }
     }

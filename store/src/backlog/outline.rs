@@ -11,6 +11,9 @@ static BULLET: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(\s*)(?:([-*+•·・‣◦▪–—]|\d+[.)])\s*)?(?:\[([^\]\n]?)\](\*?)(?:\s+|$|([^\s(:\[]))|([☐☑☒])\s*)?")
         .unwrap()
 });
+/// A line that people use as a heading: all bold, a few words and a colon, or the summary of a folded part.
+static LABEL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\*\*([^*]{1,40})\*\*:?$|^(\w[^:]{0,30}):$|<summary>(.{1,60})</summary>").unwrap());
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)<!--(.*?)-->").unwrap());
 
 /// A heading and what stands under it.
@@ -123,7 +126,7 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
     let mut above: Vec<(usize, &Part)> = Vec::new();
     // The list items that are open, outermost first: indentation, and a box or a plain bullet's text.
     let mut open: Vec<(usize, Result<usize, &str>)> = Vec::new();
-    let mut end = 0;
+    let (mut end, mut label) = (0, None);
     for raw in markdown.split_inclusive('\n') {
         let (start, line) = (end, raw.trim_end());
         end += raw.len();
@@ -133,6 +136,7 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
             above.retain(|(_, outer)| outer.level < part.level);
             above.push((place, part));
             open.clear();
+            label = None;
         }
         let Some(found) = BULLET.captures(line).filter(|_| !line.is_empty()) else { continue };
         let indent = found[1].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
@@ -152,7 +156,13 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
                     comment: COMMENT.captures_iter(rest).map(|comment| format!("{} ", &comment[1])).collect(),
                     details: String::new(),
                     parent,
-                    context: above.iter().map(|(_, part)| &*part.heading).chain(bullets).map(Into::into).collect(),
+                    context: above
+                        .iter()
+                        .map(|(_, part)| &*part.heading)
+                        .chain(label)
+                        .chain(bullets)
+                        .map(Into::into)
+                        .collect(),
                     part: above.last().map(|(place, _)| *place),
                 });
                 open.push((indent, Ok(boxes.len() - 1)));
@@ -162,6 +172,14 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
                     boxes[parent].details += &format!("{}\n", if is_literal { line } else { line.trim_start() })
                 }
                 None if found.get(2).is_some() && !is_literal => open.push((indent, Err(rest))),
+                None if line.contains("</details>") => label = None,
+                None if !is_literal => {
+                    label = LABEL
+                        .captures(line)
+                        .and_then(|found| found.iter().skip(1).flatten().next())
+                        .map(|words| words.as_str())
+                        .or(label)
+                }
                 None => {}
             },
         }

@@ -145,9 +145,11 @@ impl Input {
             Ok(formats::spec_kit::read(file, &boxes, &parts))
         } else if formats::kiro::recognises(file, &boxes) {
             Ok(formats::kiro::read(file, &boxes))
-        } else if boxes.is_empty() {
-            let hint = "write each as `- [ ] Title`, or have them drafted from it with `nightloop draft FILE`";
-            Err(problem(format!("{} has no tasks", file.path.display()), hint))
+        } else if file.text.starts_with(crate::export::HEADING) {
+            Err(problem(
+                format!("{} is an export for reading", file.path.display()),
+                "import what `export --json` writes",
+            ))
         } else {
             Ok(formats::checklist::read(file, &boxes, &parts))
         }

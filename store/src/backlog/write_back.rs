@@ -19,11 +19,9 @@ impl Store {
         let mut ticked = Vec::new();
         for (task, item) in self.tasks_of_items(&mut backlog)?.into_iter().zip(backlog.items) {
             let (Some(task), Some(tick)) = (task, item.tick) else { continue };
-            // An item that the user unticked after it was imported as done is theirs to keep open.
-            let sql = "SELECT 1 FROM tasks WHERE id = ? AND imported ->> 'state' = 'done'";
             if task.status != Status::Done
                 || item.state == State::Done
-                || self.value::<u32>(sql, [task.id])?.is_some()
+                || !task.spec.covers(&item.spec)
                 || !wanted(&task)?
             {
                 continue;
@@ -35,6 +33,7 @@ impl Store {
             ticked.push(task.id);
         }
         edits.into_iter().try_for_each(|(file, edits)| rewrite(&file, edits))?;
+        ticked.iter().try_for_each(|id| self.expect_tick(*id))?;
         Ok(ticked)
     }
 }

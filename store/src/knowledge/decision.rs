@@ -139,6 +139,13 @@ impl Store {
         check(ruling)?;
         self.atomically(|| {
             let replaced = ruling.supersedes.as_deref().map(|id| self.decision(id.parse()?)).transpose()?;
+            if let Some(old) = replaced.as_ref().filter(|old| old.standing == Standing::Superseded) {
+                let newer: Vec<DecisionId> = self.values("SELECT id FROM decisions WHERE supersedes = ?", [old.id])?;
+                return Err(problem(
+                    format!("{} was already replaced by {}", old.id, text::list(newer)),
+                    "supersede that one",
+                ));
+            }
             let mut same = self.search_decisions(&ruling.decision, 10)?;
             same.extend(author.task.map(|task| self.decisions_of(task)).transpose()?.unwrap_or_default());
             let is_same = |old: &&Decision| {
@@ -182,6 +189,7 @@ impl Store {
     pub fn forget_decision(&self, id: DecisionId) -> Result<()> {
         self.atomically(|| {
             self.stand(id, Standing::Withdrawn)?;
+            self.share(None, &format!("Decision {id} no longer holds."))?;
             self.execute("DELETE FROM decisions WHERE id = ?", [id]).map(drop)
         })
     }

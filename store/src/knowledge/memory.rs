@@ -106,7 +106,11 @@ impl Store {
     /// Saves a memory, unless one says nearly the same.
     pub fn remember(&self, text: &str, paths: &[String], task: Option<TaskId>) -> Result<Saved> {
         self.atomically(|| {
-            let resembles = |old: &Memory| old.text == text.trim() || words::likeness(&old.text, text) >= 0.7;
+            let applies =
+                |old: &Memory, path: &String| old.paths.iter().any(|scope| Glob::new(scope).overlaps(&Glob::new(path)));
+            let same_place = |old: &Memory| old.paths.is_empty() || paths.iter().all(|path| applies(old, path));
+            let resembles =
+                |old: &Memory| same_place(old) && (old.text == text.trim() || words::likeness(&old.text, text) >= 0.7);
             match self.search_memories(text, 5)?.into_iter().find(resembles) {
                 Some(old) => Ok(Saved::Resembles(old)),
                 None => self.insert_memory(text, paths, task).map(Saved::New),

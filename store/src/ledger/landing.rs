@@ -121,6 +121,7 @@ impl Store {
                 self.save_landing(&Landing { state: LandingState::Rejected, ..landing.clone() })?;
                 self.withdraw_decisions(task)?;
                 self.forget_lessons(task)?;
+                self.expect_tick(task)?;
                 self.set_status(task, Status::Todo, None)?;
                 for mut section in self.sections_of(task)? {
                     (section.state, section.commit, section.verified_as) = (SectionState::Unverified, None, None);

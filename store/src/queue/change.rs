@@ -85,6 +85,9 @@ impl Store {
     pub(crate) fn respecify(&self, task: &Task, spec: Spec) -> Result<()> {
         match (task.status, &task.spec.when, &spec.when) {
             (Status::Todo | Status::Held, old, Some(new)) if old.as_ref() != Some(new) => self.hold(task.id, new)?,
+            _ if task.planners_question().is_some() && task.spec.prose() != spec.prose() => {
+                self.set_status(task.id, Status::Todo, None)?
+            }
             (Status::Held, Some(_), None) => self.set_status(task.id, Status::Todo, None)?,
             _ => {}
         }

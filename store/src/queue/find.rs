@@ -11,7 +11,7 @@ use crate::knowledge::words;
 use crate::{Store, TaskId, problem};
 
 const TASK: &str = "SELECT id, key, status, reason, spec, source, origin, guess, claimed, actual_minutes,
-    (SELECT group_concat(prerequisite) FROM dependencies WHERE task = tasks.id), imported ->> 'position' FROM tasks";
+    (SELECT group_concat(prerequisite) FROM dependencies WHERE task = tasks.id), position FROM tasks";
 
 fn task(row: &Row) -> rusqlite::Result<Task> {
     let after = row.get_ref(10)?.as_str_or_null()?.unwrap_or_default();

@@ -69,7 +69,7 @@ impl std::str::FromStr for Priority {
 impl TryFrom<serde_json::Value> for Priority {
     type Error = String;
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+        value.as_str().map_or_else(|| value.to_string().trim_end_matches(".0").parse(), str::parse)
     }
 }
 
@@ -111,6 +111,13 @@ impl Spec {
         format!("{}\n{}\n{}", self.title, self.notes, self.criteria.join("\n"))
     }
 
+    /// Whether `other` has no open criterion that this lacks.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        other.criteria.iter().all(|criterion| {
+            criterion.contains("(already done)") || self.criteria.iter().any(|ours| ours.starts_with(criterion))
+        })
+    }
+
     pub(crate) fn checked(mut self) -> Result<Self> {
         let title = text::line(&self.title, usize::MAX);
         if title.is_empty() {
@@ -131,6 +138,13 @@ impl Spec {
         }
         self.files = self.files.iter().map(|pattern| glob::tidy(pattern)).collect::<Result<_>>()?;
         self.when = self.when.filter(|when| !when.trim().is_empty());
+        if let Some(when) = self
+            .when
+            .as_ref()
+            .filter(|when| !when.contains(char::is_alphabetic) && Condition::read(when) == Condition::Words)
+        {
+            return Err(problem(format!("`{when}` is not a date"), "write it as 2030-01-31"));
+        }
         Ok(self)
     }
 }
@@ -173,6 +187,7 @@ pub struct Guess {
     pub about: String,
     pub files: Vec<String>,
     pub estimate_minutes: Option<Minutes>,
+    pub question: Option<String>,
 }
 json_column!(Guess);
 
@@ -202,6 +217,14 @@ pub struct Task {
 impl Task {
     pub fn estimate(&self) -> Option<Minutes> {
         self.spec.estimate_minutes.or(self.guess.as_ref().and_then(|guess| guess.estimate_minutes))
+    }
+
+    /// The planner's question, while the task waits for its answer.
+    pub fn planners_question(&self) -> Option<&str> {
+        self.reason.as_deref().filter(|reason| {
+            self.status == Status::Blocked
+                && self.guess.as_ref().is_some_and(|guess| guess.question.as_deref() == Some(reason))
+        })
     }
 
     pub fn filed_as(&self) -> Option<super::Filing> {

@@ -38,7 +38,7 @@ fn number(id: &str) -> Vec<u64> {
 }
 
 pub fn read(folder: &Path) -> Result<Backlog> {
-    let mut backlog = Backlog { format: "Backlog.md", ..Backlog::default() };
+    let mut backlog = Backlog { format: "Backlog.md", permanent_keys: true, ..Backlog::default() };
     let mut parents = Vec::new();
     for (name, finished) in [("tasks", false), ("completed", true)] {
         let entries = WalkDir::new(folder.join(name)).max_depth(1).sort_by_file_name().into_iter().flatten();

@@ -61,7 +61,7 @@ pub fn read(file: &File) -> Result<Backlog> {
     for issue in issues.iter().filter(|issue| issue.is_work()) {
         issue.links("parent-child").for_each(|parent| children.entry(parent).or_default().push(&issue.id.0));
     }
-    let mut backlog = Backlog { format: "beads", ..Backlog::default() };
+    let mut backlog = Backlog { format: "beads", permanent_keys: true, ..Backlog::default() };
     if !others.is_empty() {
         backlog.skipped.push(format!("{} epics, messages and deleted issues: they are not work", others.len()));
     }

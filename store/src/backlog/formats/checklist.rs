@@ -36,6 +36,8 @@ pub fn read(file: &File, boxes: &[Checkbox], parts: &[Part]) -> Backlog {
         let after = field("after").iter().flat_map(|keys| keys.split(',')).map(|key| key.trim().into()).collect();
         backlog.items.push(Item { key: field("id"), after, ..item(file, family, top.part.map(|place| &parts[place])) });
     }
+    let quoted = file.text.lines().filter(|line| line.trim_start().starts_with('>') && line.contains("[ ] "));
+    backlog.skipped.extend(quoted.map(|line| format!("\"{}\": it is in a quotation", crate::text::line(line, 60))));
     in_order(&mut backlog.items, steps.into_iter().map(|(_, places)| places));
     backlog
 }
@@ -45,12 +47,12 @@ pub fn item(file: &File, family: &[Checkbox], part: Option<&Part>) -> Item {
     let (top, children) = (&family[0], &family[1..]);
     let state = match top.mark.as_str() {
         _ if top.is_ticked() || FINISHED.is_match(&top.text) => State::Done,
-        _ if top.text.starts_with("~~") && top.text.ends_with("~~") => State::Dropped("struck out".into()),
+        _ if top.text.starts_with("~~") && top.text[2..].contains("~~") => State::Dropped("struck out".into()),
         _ if !children.is_empty() && children.iter().all(Checkbox::is_ticked) => {
             State::Held("all its sub-items are ticked".into())
         }
         _ if top.starred => State::Held("marked optional".into()),
-        "" | "/" => shelved::state(&top.text, &top.context),
+        "" | "/" => shelved::state(&top.text, &top.details, &top.context),
         other => State::Held(format!("marked [{other}]")),
     };
     let lines = part.iter().flat_map(|part| part.body.trim_start().lines());

@@ -46,7 +46,11 @@ pub fn read(file: &File) -> Result<Backlog> {
                 .map(|n| format!("#{n}"))
                 .collect(),
             state: match State::from_word(&issue.state.0) {
-                State::Open => shelved::state(&issue.title.0, &labels),
+                State::Open => {
+                    let plain =
+                        |label: &String| label.rsplit([':', '/']).next().unwrap_or(label).replace(['-', '_'], " ");
+                    shelved::state(&issue.title.0, "", &labels.iter().map(plain).collect::<Vec<_>>())
+                }
                 state => state,
             },
             spec: Spec {
@@ -65,6 +69,7 @@ pub fn read(file: &File) -> Result<Backlog> {
     };
     Ok(Backlog {
         format: "GitHub issues",
+        permanent_keys: true,
         partial: true,
         items: issues.into_iter().map(item).collect(),
         ..Backlog::default()

@@ -22,7 +22,7 @@ pub fn recognises(file: &File, boxes: &[Checkbox]) -> bool {
 }
 
 pub fn read(file: &File, boxes: &[Checkbox]) -> Backlog {
-    let mut backlog = Backlog { format: "Kiro", renumbered: true, ..Backlog::default() };
+    let mut backlog = Backlog { format: "Kiro", ..Backlog::default() };
     let numbered: HashMap<&str, &Checkbox> =
         boxes.iter().filter_map(|checkbox| Some((number(checkbox)?.0, checkbox))).collect();
     let parents: std::collections::HashSet<&str> =
@@ -38,7 +38,7 @@ pub fn read(file: &File, boxes: &[Checkbox]) -> Backlog {
         let mut item = checklist::item(file, family, None);
         // Here `[-]` means in progress.
         if family[0].mark == "-" && !family[0].starred {
-            item.state = shelved::state(title, &family[0].context);
+            item.state = shelved::state(title, &family[0].details, &family[0].context);
         }
         if let Some(parent) = key.rsplit_once('.').and_then(|(parent, _)| numbered.get(parent)) {
             item.spec.notes = paragraphs([&*item.spec.notes, &format!("Part of: {}", parent.text), &parent.details]);

@@ -61,7 +61,7 @@ impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(deserializer)? {
             serde_json::Value::String(text) => Ok(Self(text.trim().into())),
-            serde_json::Value::Number(number) => Ok(Self(number.to_string())),
+            serde_json::Value::Number(number) => Ok(Self(number.to_string().trim_end_matches(".0").into())),
             serde_json::Value::Null => Ok(Self::default()),
             other => Err(serde::de::Error::custom(format!(
                 "expected text, found {}",

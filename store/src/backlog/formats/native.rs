@@ -26,7 +26,7 @@ struct Task {
     criteria: Option<Vec<Text>>,
     labels: Option<Vec<Text>>,
     priority: Option<Priority>,
-    estimate_minutes: Option<Minutes>,
+    estimate_minutes: Option<Estimate>,
     model: Option<String>,
     profile: Option<Profile>,
     when: Option<String>,
@@ -39,6 +39,18 @@ struct Task {
 struct Memory {
     text: String,
     paths: Option<Vec<Text>>,
+}
+
+/// Minutes, or text such as "2h".
+#[derive(Deserialize)]
+#[serde(try_from = "Text")]
+struct Estimate(Minutes);
+
+impl TryFrom<Text> for Estimate {
+    type Error = String;
+    fn try_from(text: Text) -> Result<Self, String> {
+        text.0.parse().map(Minutes).or_else(|_| text.0.parse()).map(Self)
+    }
 }
 
 pub fn read(file: &File) -> Result<Backlog> {
@@ -56,7 +68,7 @@ pub fn read(file: &File) -> Result<Backlog> {
             criteria: texts(task.criteria),
             labels: texts(task.labels),
             priority: task.priority.unwrap_or_default(),
-            estimate_minutes: task.estimate_minutes,
+            estimate_minutes: task.estimate_minutes.map(|estimate| estimate.0),
             model: task.model,
             profile: task.profile,
             when: task.when,
@@ -68,6 +80,7 @@ pub fn read(file: &File) -> Result<Backlog> {
     };
     Ok(Backlog {
         format: "nightloop JSON",
+        permanent_keys: true,
         strict: true,
         // Such a file is often written afresh for each batch of tasks.
         partial: true,

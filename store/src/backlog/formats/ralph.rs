@@ -34,7 +34,8 @@ struct Story<'a> {
 
 pub fn read(file: &File) -> Result<Backlog> {
     let mut prd: Prd = file.json(&file.text)?;
-    prd.user_stories.sort_by_key(|story| story.priority.0.parse().unwrap_or(i64::MAX));
+    let rank = |story: &Story| story.priority.0.parse().unwrap_or(f64::MAX);
+    prd.user_stories.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     let goal = prd.description.given().map(|goal| format!("Part of: {goal}")).unwrap_or_default();
     let item = |story: Story| Item {
         key: story.id.given(),

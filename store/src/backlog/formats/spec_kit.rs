@@ -33,7 +33,7 @@ pub fn read(file: &File, boxes: &[Checkbox], parts: &[Part]) -> Backlog {
         let criteria = &criteria[..criteria.partition_point(|checkbox| checkbox.mark_range.start < span.end)];
         let ticked = !criteria.is_empty() && criteria.iter().all(Checkbox::is_ticked);
         let state =
-            if ticked || part.heading.contains('✅') { State::Done } else { shelved::state(&part.heading, &[]) };
+            if ticked || part.heading.contains('✅') { State::Done } else { shelved::state(&part.heading, "", &[]) };
         let spec = Spec {
             notes: part.body.into(),
             criteria: criteria.iter().map(Checkbox::criterion).collect(),

@@ -226,3 +226,38 @@ proptest! {
         prop_assert!(error.to_string().contains("tasks.json, line "));
     }
 }
+
+#[test]
+fn new_work_is_never_taken_for_finished_work() {
+    let story = |title| format!(r#"{{"userStories": [{{"id": "US-1", "title": "{title}", "passes": false}}]}}"#);
+    for (name, old, new) in [
+        ("TODO.md", "- [ ] Add tests".into(), "- [ ] Add tests for the API".into()),
+        ("TODO.md", "- [ ] Fix the login test".into(), "- [ ] Fix the logic test".into()),
+        ("TODO.md", "## Web\n- [x] Write tests".into(), "## Server\n- [ ] Write tests".into()),
+        ("tasks.md", "- [ ] T001 Add login".into(), "- [ ] T001 Add rate limits\n- [ ] T002 Add login".into()),
+        ("prd.json", story("Add login"), story("Export invoices")),
+    ] {
+        let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+        import(&store, root.path(), &[(name, &old)]);
+        store.set_status(crate::TaskId(1), Status::Done, None).unwrap();
+        import(&store, root.path(), &[(name, &new)]);
+        assert_eq!(
+            store.tasks().unwrap().iter().map(|task| task.status).collect::<Vec<_>>(),
+            [Status::Done, Status::Todo],
+            "{new}"
+        );
+    }
+}
+
+#[test]
+fn the_users_edits_outlast_other_changes_and_a_late_criterion_is_not_ticked() {
+    let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+    import(&store, root.path(), &[("TODO.md", "- [ ] One\n- [ ] Two\n")]);
+    store
+        .edit_task(crate::TaskId(1), crate::queue::Edit { when: Some("legal agrees".into()), ..Default::default() })
+        .unwrap();
+    store.close_task(crate::TaskId(2), Status::Done, None).unwrap();
+    let edited = "**Now**\n- [ ] One\n- [ ] Two\n  - [ ] And more\n\nLater:\n- [ ] Three\n";
+    assert_eq!(import(&store, root.path(), &[("TODO.md", edited)]), ["|One|held|", "|Two|done|", "|Three|held|"]);
+    assert_eq!(store.write_back(backlog(&root.path().join("TODO.md")), |_| Ok(true)).unwrap(), []);
+}
