@@ -81,7 +81,9 @@ pub fn describe(import: &Import, in_full: bool) {
     for (label, lines, _) in lists.into_iter().filter(|(.., shown)| *shown) {
         let most = if in_full { usize::MAX } else { 10 };
         lines.iter().take(most).for_each(|line| say!("  {label:8} {}", text::line(line, 240)));
-        lines.get(most).iter().for_each(|_| say!("  {label:8} … and {} more", lines.len() - most));
+        if lines.len() > most {
+            say!("  {label:8} … and {} more", lines.len() - most);
+        }
     }
 }
 
@@ -95,7 +97,9 @@ impl Command {
                 } else {
                     import(&project, &path)
                 }?;
-                import.iter().try_for_each(|import| json.or(import, |import| describe(import, dry_run)))?;
+                if let Some(import) = &import {
+                    json.or(import, |import| describe(import, dry_run))?;
+                }
                 let mut remarks = Vec::from_iter(dry_run.then(|| "Nothing was changed.".to_owned()));
                 if let Some(import) = import.filter(|_| write_back) {
                     remarks = morning::write_back(&project, &[import.source], |_| Ok(true));

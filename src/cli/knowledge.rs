@@ -1,14 +1,11 @@
 //! The handoff store from the command line: all of it can be listed, edited and deleted.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::Subcommand;
-use store::knowledge::{Author, Confidence, Handoff, Memory, Ruling, Saved};
-use store::text::{count, line, list};
-use store::{DecisionId, MemoryId, problem};
+use store::knowledge::{Author, Confidence, Ruling};
+use store::{DecisionId, problem};
 
-use super::{Json, reading, writing};
+use super::{Json, conversation, given, memory, reading, writing};
 use crate::terminal;
 
 const PROGRESS: &str = "PROGRESS.md";
@@ -58,117 +55,10 @@ pub enum Command {
     },
     /// Lasting rules and traps, which hooks give to agents when they fit
     #[command(subcommand)]
-    Memory(MemoryCommand),
+    Memory(memory::Command),
     /// What Claude Code conversations have saved for the next one
     #[command(subcommand)]
-    Conversation(ConversationCommand),
-}
-
-#[derive(Subcommand)]
-pub enum MemoryCommand {
-    /// Save a memory, unless one says nearly the same
-    Add {
-        /// The rule or trap
-        text: String,
-        /// A folder or glob where it applies; repeat it for more
-        #[arg(long = "path", value_name = "GLOB")]
-        paths: Vec<String>,
-        /// Save it even beside a near-duplicate
-        #[arg(long)]
-        force: bool,
-    },
-    /// Find memories by their words
-    Search {
-        /// The words
-        #[arg(required = true)]
-        query: Vec<String>,
-        #[command(flatten)]
-        json: Json,
-    },
-    /// List memories, newest first
-    List {
-        /// Only those whose paths are gone, or that were unused for 90 days
-        #[arg(long)]
-        stale: bool,
-        #[command(flatten)]
-        json: Json,
-    },
-    /// Change a memory
-    Edit {
-        /// The memory
-        id: MemoryId,
-        /// Its new text
-        text: Option<String>,
-        /// Its new paths; "" clears them
-        #[arg(long = "path", value_name = "GLOB")]
-        paths: Option<Vec<String>>,
-    },
-    /// Delete a memory
-    Forget {
-        /// The memory
-        id: MemoryId,
-    },
-    /// Import Claude Code's own auto-memory files
-    Import {
-        /// Their folder [default: Claude Code's for this project]
-        folder: Option<PathBuf>,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum ConversationCommand {
-    /// List those that are live or have saved something
-    List {
-        #[command(flatten)]
-        json: Json,
-    },
-    /// Change what one has saved; "" clears a list
-    Edit {
-        /// Its id or name
-        conversation: String,
-        /// Where the work stands
-        #[arg(long, value_name = "TEXT")]
-        summary: Option<String>,
-        /// A next step; repeat it for more
-        #[arg(long, value_name = "TEXT")]
-        next: Option<Vec<String>>,
-        /// An open question; repeat it for more
-        #[arg(long = "question", value_name = "TEXT")]
-        questions: Option<Vec<String>>,
-        /// A file to start from; repeat it for more
-        #[arg(long = "file", value_name = "TEXT")]
-        files: Option<Vec<String>>,
-    },
-    /// Give one a name
-    Name {
-        /// Its id or name
-        conversation: String,
-        /// The new name
-        name: String,
-    },
-    /// Copy what one has saved, to try another way
-    Fork {
-        /// Its id or name
-        conversation: String,
-        /// The copy's name
-        name: String,
-    },
-    /// Move what one has saved into another
-    Merge {
-        /// The one that goes
-        from: String,
-        /// The one that stays
-        into: String,
-    },
-    /// Delete one
-    Forget {
-        /// Its id or name
-        conversation: String,
-    },
-}
-
-fn given(list: Option<Vec<String>>) -> Option<Vec<String>> {
-    list.map(|list| list.into_iter().filter(|item| !item.is_empty()).collect())
+    Conversation(conversation::Command),
 }
 
 impl Command {
@@ -234,108 +124,5 @@ impl Command {
             Self::Conversation(command) => command.run()?,
         }
         Ok(())
-    }
-}
-
-impl MemoryCommand {
-    fn run(self) -> Result<()> {
-        let project =
-            if matches!(self, Self::Search { .. } | Self::List { .. }) { reading()?.into() } else { writing()? };
-        let (store, root) = (&project.store, &project.repo.root);
-        let show = |memories: &Vec<Memory>| {
-            let row = |memory: &Memory| {
-                let remarks: Vec<_> = memory.paths.iter().map(String::as_str).chain(memory.staleness(root)).collect();
-                [
-                    memory.id.to_string(),
-                    line(&memory.text, 4_000)
-                        + &if remarks.is_empty() { String::new() } else { format!(" ({})", list(remarks)) },
-                ]
-            };
-            if memories.is_empty() {
-                say!("No memories found.")
-            } else {
-                terminal::table(memories.iter().map(row), None)
-            }
-        };
-        match self {
-            Self::Add { text, paths, force: true } => say!("{}", store.insert_memory(&text, &paths, None)?),
-            Self::Add { text, paths, .. } => match store.remember(&text, &paths, None)? {
-                Saved::New(id) => say!("{id}"),
-                Saved::Resembles(old) => say!(
-                    "Not saved, as {0} says nearly the same: {1}\n`nightloop memory edit {0} TEXT` changes that one; --force keeps both.",
-                    old.id,
-                    old.text
-                ),
-            },
-            Self::Search { query, json } => json.or(&store.search_memories(&query.join(" "), 20)?, show)?,
-            Self::List { stale, json } => {
-                json.or(
-                    &store
-                        .memories(0, u32::MAX)?
-                        .into_iter()
-                        .filter(|memory| !stale || memory.staleness(root).is_some())
-                        .collect(),
-                    show,
-                )?;
-            }
-            Self::Edit { id, text, paths } => {
-                store.edit_memory(id, text.as_deref(), given(paths).as_deref())?;
-                show(&vec![store.memory(id)?]);
-            }
-            Self::Forget { id } => {
-                store.forget_memory(id)?;
-                say!("Deleted {id}.");
-            }
-            Self::Import { folder } => {
-                let claude = std::env::var_os("CLAUDE_CONFIG_DIR")
-                    .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".claude"), PathBuf::from);
-                let name = project
-                    .repo
-                    .common
-                    .parent()
-                    .unwrap_or(root)
-                    .to_string_lossy()
-                    .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-                let (new, skipped) =
-                    store.import_auto_memory(&folder.unwrap_or(claude.join("projects").join(name).join("memory")))?;
-                say!("Imported {}.", count(new, "memory"));
-                skipped.iter().for_each(|why| say!("  skipped {why}"));
-            }
-        }
-        Ok(())
-    }
-}
-
-impl ConversationCommand {
-    fn run(self) -> Result<()> {
-        let project = if matches!(self, Self::List { .. }) { reading()?.into() } else { writing()? };
-        let store = &project.store;
-        match self {
-            Self::List { json } => {
-                let row = |one: &store::knowledge::Conversation| {
-                    [
-                        one.label(),
-                        if one.live { "live".into() } else { one.seen.to_string() },
-                        line(one.handoff.summary.as_deref().unwrap_or_default(), 160),
-                    ]
-                };
-                let show = |all: &Vec<_>| {
-                    if all.is_empty() {
-                        say!("No conversation has saved anything.")
-                    } else {
-                        terminal::table(all.iter().map(row), None)
-                    }
-                };
-                json.or(&store.conversations(u32::MAX)?, show)
-            }
-            Self::Edit { conversation, summary, next, questions, files } => store.save_handoff(
-                store.conversation(&conversation)?.id,
-                Handoff { summary, next: given(next), questions: given(questions), files: given(files) },
-            ),
-            Self::Name { conversation, name } => store.name_conversation(store.conversation(&conversation)?.id, &name),
-            Self::Fork { conversation, name } => store.fork_conversation(&conversation, &name).map(|id| say!("{id}")),
-            Self::Merge { from, into } => store.merge_conversations(&from, &into),
-            Self::Forget { conversation } => store.forget_conversation(store.conversation(&conversation)?.id),
-        }
     }
 }

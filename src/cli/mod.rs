@@ -1,8 +1,10 @@
 //! The command line. The doc comments on its commands and flags are its help and its reference.
 
 mod backlog;
+mod conversation;
 mod demo;
 mod knowledge;
+mod memory;
 mod morning;
 mod plugin;
 mod progress;
@@ -87,11 +89,16 @@ impl Json {
     }
 }
 
-fn reading() -> Result<Project> {
+/// A list as it was typed, where `""` stands for an empty one.
+fn given(list: Option<Vec<String>>) -> Option<Vec<String>> {
+    list.map(|list| list.into_iter().filter(|item| !item.is_empty()).collect())
+}
+
+pub fn reading() -> Result<Project> {
     Project::read(Path::new("."))
 }
 
-fn writing() -> Result<Rc<Project>> {
+pub fn writing() -> Result<Rc<Project>> {
     Project::open(Path::new(".")).map(Rc::new)
 }
 

@@ -93,10 +93,15 @@ impl Watcher for Progress {
             }
             Notice::Doing(job, action, cost) => {
                 let cost = if cost.0 > 0.0 { format!("{cost} ") } else { String::new() };
-                self.jobs.borrow().get(&job).iter().for_each(|bar| bar.set_message(format!("{cost}{}", tame(action))));
+                if let Some(bar) = self.jobs.borrow().get(&job) {
+                    bar.set_message(format!("{cost}{}", tame(action)));
+                }
             }
             Notice::Ended(job, title) => {
-                self.jobs.borrow_mut().remove(&job.id).iter().for_each(|bar| self.bars.remove(bar));
+                if let Some(bar) = self.jobs.borrow_mut().remove(&job.id) {
+                    bar.finish_and_clear();
+                    self.bars.remove(&bar);
+                }
                 self.print(&step(job, title));
             }
             Notice::Tally { landed, of, usage } => {
@@ -116,5 +121,17 @@ impl Watcher for Progress {
             format!("\n{question}\nYour answer (Enter or \"no\" leaves it blocked, as do two minutes of silence):");
         let answer = terminal::is_attended().then(|| tokio::task::spawn_blocking(move || terminal::prompt(&question)));
         Box::pin(async move { tokio::time::timeout(PATIENCE, answer?).await.ok()?.ok()? })
+    }
+}
+
+/// Keeps what is said instead of showing it.
+#[derive(Default)]
+pub struct Notes(pub RefCell<Vec<String>>);
+
+impl Watcher for Notes {
+    fn notice(&self, notice: Notice) {
+        if let Notice::Info(text) | Notice::Warning(text) = notice {
+            self.0.borrow_mut().push(text.into());
+        }
     }
 }

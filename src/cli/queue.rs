@@ -6,7 +6,7 @@ use orchestrator::morning;
 use store::queue::{Edit, Filter, Priority, Profile, Selection, Status};
 use store::{Minutes, Store, TaskId, problem, text};
 
-use super::{Json, reading, writing};
+use super::{Json, given, reading, writing};
 use crate::{show, terminal};
 
 #[derive(Subcommand)]
@@ -129,8 +129,6 @@ pub struct Fields {
 impl Fields {
     fn edit(self, store: &Store, title: Option<String>) -> Result<Edit> {
         let Self { notes, priority, when, not_before, due, milestone, model, profile, .. } = self;
-        let given =
-            |list: Option<Vec<String>>| list.map(|list| list.into_iter().filter(|item| !item.is_empty()).collect());
         let after = self.after.map(|ids| store.select(&Selection::parse(&ids)?)).transpose()?;
         let (files, criteria, labels) = (given(self.files), given(self.criteria), given(self.labels));
         Ok(Edit {
@@ -204,9 +202,9 @@ impl Command {
                     ids.each("Skipped", |store, id| store.close_task(id, Status::Skipped, None))?.into_iter().take(10)
                 {
                     let later = reading()?.store.dependents(id)?;
-                    later.first().iter().for_each(|_| {
-                        say!("{} no longer wait for {id}; skip them too if they need it.", text::few(&later, 10))
-                    });
+                    if !later.is_empty() {
+                        say!("{} no longer wait for {id}; skip them too if they need it.", text::few(&later, 10));
+                    }
                 }
             }
             Self::Done(ids) => drop(ids.each("Done:", |store, id| store.close_task(id, Status::Done, None))?),

@@ -13,7 +13,7 @@ use orchestrator::{Project, block_on, morning};
 use store::queue::{Profile, Selection};
 use store::{Minutes, TaskId, Time, Usd, problem};
 
-use super::progress::Progress;
+use super::progress::{Notes, Progress};
 use super::{Json, backlog, reading, writing};
 use crate::show;
 
@@ -46,6 +46,8 @@ pub enum Command {
     Doctor {
         #[command(flatten)]
         base: Base,
+        #[command(flatten)]
+        json: Json,
     },
     /// Show what the live run is doing, or how the last one ended
     Status {
@@ -176,13 +178,8 @@ impl Command {
                 let forecast = if imports { project.store.tentatively(plan) } else { plan() }?;
                 json.or(&forecast, |forecast| show::plan(forecast, 200).print())?;
             }
-            Self::Doctor { base: Base { test, repair } } => {
-                block_on(run::doctor(
-                    writing()?,
-                    &Options { test, repair, ..Options::default() },
-                    Rc::new(Progress::new()),
-                ))?;
-                say!("All is well: a run can start.");
+            Self::Doctor { base: Base { test, repair }, json } => {
+                return doctor(&Options { test, repair, ..Options::default() }, json);
             }
             Self::Status { json } => json.or(&morning::status(&reading()?)?, |status| show::status(status).print())?,
             Self::Logs { id, follow, json } => logs(&reading()?, id, follow, json)?,
@@ -209,6 +206,18 @@ pub(super) fn start(project: Rc<Project>, options: Options) -> Result<i32> {
         }
     }
     Ok(i32::from(!summary.complete))
+}
+
+fn doctor(options: &Options, json: Json) -> Result<i32> {
+    if !json.json {
+        block_on(run::doctor(writing()?, options, Rc::new(Progress::new())))?;
+        say!("All is well: a run can start.");
+        return Ok(0);
+    }
+    let notes = Rc::new(Notes::default());
+    let problem = block_on(run::doctor(writing()?, options, notes.clone())).err().map(|error| format!("{error:#}"));
+    crate::terminal::print_json(&serde_json::json!({"ok": problem.is_none(), "notes": notes.0, "problem": problem}))?;
+    Ok(if problem.is_none() { 0 } else { 2 })
 }
 
 fn leave_running(project: &Project, reads_input: bool) -> Result<i32> {
@@ -250,7 +259,9 @@ fn logs(project: &Project, task: Option<TaskId>, follow: bool, json: Json) -> Re
         let live = follow && Lock::is_held(project);
         for job in jobs()? {
             let (offset, over) = shown.entry(job.id).or_insert_with(|| {
-                task.iter().for_each(|_| say!("--- {}, round {}, {}", job.kind, job.round, job.started));
+                if task.is_some() {
+                    say!("--- {}, round {}, {}", job.kind, job.round, job.started);
+                }
                 (0, false)
             });
             if task.is_some() && !*over {

@@ -1,6 +1,5 @@
 //! The tools of a person's conversation. Doc comments on fields are sent to the model, so they are short.
 
-use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::Result;
@@ -14,6 +13,7 @@ use store::queue::{Edit, Filter, Selection, Status};
 use store::{ConversationId, MemoryId, TaskId, Usd, problem, text};
 
 use super::{Caller, Tool, tool};
+use crate::cli::{parse_until, reading, writing};
 use crate::show;
 
 const PAGE: u32 = 40;
@@ -46,14 +46,6 @@ pub fn tools() -> Vec<Tool> {
         tool("spec", "Link a Markdown section to tasks; with no section, show coverage and drift.", link_spec),
         tool("run", "Control the unattended loop. Start one only when the user asks.", run),
     ]
-}
-
-fn reading() -> Result<Project> {
-    Project::read(Path::new("."))
-}
-
-fn writing() -> Result<Project> {
-    Project::open(Path::new("."))
 }
 
 /// The conversation whose hook saw this call. Without hooks, this server stands for one.
@@ -188,7 +180,7 @@ struct Remember {
 }
 
 fn remember(Remember { text, paths, id, forget }: Remember, _: Caller) -> Result<String> {
-    let store = writing()?.store;
+    let store = &writing()?.store;
     match (id, text) {
         (Some(id), _) if forget => store.forget_memory(id).map(|()| format!("Forgot {id}.")),
         (Some(id), text) => store.edit_memory(id, text.as_deref(), paths.as_deref()).map(|()| format!("Changed {id}.")),
@@ -245,7 +237,7 @@ struct Spec {
 
 fn link_spec(Spec { section, tasks, parent, file_tasks }: Spec, _: Caller) -> Result<String> {
     if let Some(section) = section {
-        return Ok(format!("Linked {}.", spec::link(&writing()?, &section, &tasks, parent.as_deref())?));
+        return Ok(format!("Linked {}.", spec::link(&*writing()?, &section, &tasks, parent.as_deref())?));
     }
     let project = reading()?;
     if file_tasks {
@@ -283,12 +275,10 @@ fn run(Run { action, ids, until, budget_usd }: Run, _: Caller) -> Result<String>
         Control::Status => Ok(show::status(&morning::status(&reading()?)?).terminal()),
         Control::Report => Ok(show::report(&morning::report(&reading()?, None)?, false).terminal()),
         Control::Pause | Control::Resume => block_on(control::pause(&reading()?, matches!(action, Control::Pause))),
-        Control::Stop => block_on(control::stop(writing()?.into())),
+        Control::Stop => block_on(control::stop(writing()?)),
         Control::Plan => {
             let until = until
-                .map(|time| {
-                    crate::cli::parse_until(&time).map_err(|hint| problem(format!("`{time}` is not a time"), hint))
-                })
+                .map(|time| parse_until(&time).map_err(|hint| problem(format!("`{time}` is not a time"), hint)))
                 .transpose()?;
             Ok(show::plan(
                 &block_on(forecast(&reading()?, &Options { scope, until, budget: budget_usd, ..Options::default() }))?,
@@ -305,7 +295,7 @@ fn run(Run { action, ids, until, budget_usd }: Run, _: Caller) -> Result<String>
             let arguments: Vec<_> =
                 ["run".into()].into_iter().chain(flags.into_iter().flatten().map(Into::into)).collect();
             let mut printed = Vec::new();
-            let ended = control::detach(&writing()?, &arguments, Stdio::null(), &mut printed)?;
+            let ended = control::detach(&*writing()?, &arguments, Stdio::null(), &mut printed)?;
             let printed = String::from_utf8_lossy(&printed);
             anyhow::ensure!(ended != Some(2), "The run did not start.\n{printed}");
             Ok(format!(

@@ -155,7 +155,10 @@ pub enum Action {
     ForgetDecision { id: DecisionId },
     Remember { id: Option<MemoryId>, text: String, paths: Vec<String> },
     ForgetMemory { id: MemoryId },
+    Link { section: String, tasks: Vec<TaskId>, parent: Option<String> },
     FileDrift,
+    StartTimer { id: TaskId },
+    StopTimer { id: TaskId },
 }
 
 pub fn act(root: &Path, action: Action) -> Result<String> {
@@ -189,6 +192,11 @@ pub fn act(root: &Path, action: Action) -> Result<String> {
             Saved::Resembles(old) => bail!("{} says nearly the same: {}", old.id, old.text),
         },
         Action::ForgetMemory { id } => store.forget_memory(id).map(said(format!("Deleted {id}."))),
+        Action::StartTimer { id } => store.start_timer(id).map(said(format!("Timing {id}; runs leave it alone."))),
+        Action::StopTimer { id } => Ok(format!("Added {} to {id}.", store.stop_timer(id)?.unwrap_or_default())),
+        Action::Link { section, tasks, parent } => {
+            Ok(format!("Linked {}.", spec::link(&project, &section, &tasks, parent.as_deref())?))
+        }
         Action::FileDrift => Ok(format!("Filed {}.", text::count(spec::file_tasks(&project)?.len(), "task"))),
     }
 }

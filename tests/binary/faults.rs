@@ -151,3 +151,14 @@ fn soak() {
     assert_eq!(rig.git("grep -c ^ok$ nightloop/main -- src").lines().count(), 500);
     rig.assert_never_red();
 }
+
+#[test]
+fn the_machine_is_kept_awake_for_as_long_as_the_run_lives() {
+    let rig = Rig::new("developer:*) await never ;;").tasks(&[""]);
+    ["systemd-inhibit", "caffeinate"].iter().for_each(|name| rig.program(name, "echo $$ > $RIG/awake; exec cat"));
+    let run = rig.start(&[]);
+    rig.wait_for("calls/developer-t1-1");
+    assert!(!rig.has_ended("awake"));
+    drop(run);
+    until("the inhibitor has gone", || rig.has_ended("awake"));
+}

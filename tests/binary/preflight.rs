@@ -12,7 +12,7 @@ fn a_missing_login_identity_or_key_stops_before_any_agent() {
     ] {
         rig.env.insert(name.into(), value.into());
         has(&rig.run(2, &[]), words);
-        has(&rig.exits(2, &["doctor"]), words);
+        has(&rig.exits(2, &["doctor", "--json"]), words);
         rig.env.remove(name);
     }
     rig.write("nightloop.toml", "[agent]\nprogram = 'no-such-program'\n");

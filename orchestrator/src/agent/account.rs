@@ -7,7 +7,7 @@ use serde_json::Value;
 use store::{problem, text};
 
 use crate::Project;
-use crate::process::{Environment, Exit, Launch};
+use crate::process::{Environment, Exit, capture};
 use crate::settings::Settings;
 
 /// The version that the tests run against. Older ones may lack a flag that agents are started with.
@@ -24,17 +24,7 @@ impl Account {
         let (program, environment) = (&settings.agent.program, Environment::without_forge(&project.state));
         let ask = |arguments: &[&str]| {
             let command = [&**program].iter().chain(arguments).map(Into::into).collect();
-            let (timeout, cancel) = (Duration::from_secs(60), Default::default());
-            Launch {
-                command,
-                folder: &project.repo.root,
-                environment: &environment,
-                input: None,
-                timeout,
-                idle: timeout,
-                cancel,
-            }
-            .capture()
+            capture(command, &project.repo.root, &environment, Duration::from_secs(60))
         };
         let ((exit, version), (_, status)) = tokio::try_join!(ask(&["--version"]), ask(&["auth", "status"]))?;
         if exit != Exit::Code(0) {

@@ -128,7 +128,9 @@ impl Crew {
                     Sign::Quota(quota) => watch.quota(quota),
                     Sign::Result(report) => {
                         child.hurry(GRACE);
-                        report.iter().try_for_each(call.on_report)?;
+                        if let Some(report) = report {
+                            (call.on_report)(&report)?;
+                        }
                     }
                 }
             }
@@ -209,6 +211,8 @@ impl Crew {
             .into_iter()
             .filter(|(_, value)| !value.is_empty())
             .flat_map(|(name, value)| [name.into(), value.into()]);
-        Ok(flags.into_iter().map(Into::into).chain(options).collect())
+        // Only a developer is ever resumed, and transcripts would pile up in the user's home.
+        let forgetful = (role != Role::Developer).then_some("--no-session-persistence");
+        Ok(flags.into_iter().chain(forgetful).map(Into::into).chain(options).collect())
     }
 }

@@ -122,15 +122,7 @@ impl Workshop {
             environment.set("CI", "true");
         }
         let launch = Launch {
-            command: [
-                crate::process::program().as_os_str(),
-                confine::FLAG.as_ref(),
-                "sh".as_ref(),
-                "-c".as_ref(),
-                gate.command.as_ref(),
-            ]
-            .map(Into::into)
-            .into(),
+            command: confine::shell(&gate.command),
             folder: &worktree.path,
             environment: &environment,
             input: None,

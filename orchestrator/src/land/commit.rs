@@ -7,7 +7,7 @@ use anyhow::Result;
 use store::{problem, text};
 
 use crate::git::{Commit, Tree};
-use crate::process::{Environment, Exit, Launch};
+use crate::process::{Environment, Exit, capture};
 use crate::work::Workshop;
 
 impl Workshop {
@@ -30,19 +30,7 @@ impl Workshop {
         let program = format!("gpg.openpgp.program={}", wrapper.display());
         let words = ["git", "-c", &program, "commit-tree", "-S", "-m", message, &tree.0].into_iter();
         let command = words.chain(parents.iter().flat_map(|parent| ["-p", &parent.0])).map(Into::into).collect();
-        let (timeout, cancel) = (Duration::from_secs(15), Default::default());
-        match (Launch {
-            command,
-            folder: &project.repo.root,
-            environment: &environment,
-            input: None,
-            timeout,
-            idle: timeout,
-            cancel,
-        })
-        .capture()
-        .await?
-        {
+        match capture(command, &project.repo.root, &environment, Duration::from_secs(15)).await? {
             (Exit::Code(0), printed) => Ok(Commit(printed.lines().last().unwrap_or_default().into())),
             (exit, printed) => Err(problem(
                 format!("git cannot sign a commit without a prompt: it {exit}. {}", text::line(&printed, 300)),

@@ -93,7 +93,9 @@ pub(crate) async fn fill_in(
                 .as_ref()
                 .map(|question| text::line(question, 1_000))
                 .filter(|question| !question.is_empty());
-            question.iter().try_for_each(|question| store.set_status(task.id, Status::Blocked, Some(question)))?;
+            if let Some(question) = &question {
+                store.set_status(task.id, Status::Blocked, Some(question))?;
+            }
             store.set_guess(
                 task.id,
                 &Guess {

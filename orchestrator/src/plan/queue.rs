@@ -111,7 +111,9 @@ impl Queue {
     fn follow_the_files_order(&mut self) {
         let mut places: HashMap<&str, Vec<usize>> = HashMap::new();
         for (place, id) in self.selected.iter().enumerate() {
-            self.tasks[id].source.iter().for_each(|source| places.entry(source).or_default().push(place));
+            if let Some(source) = &self.tasks[id].source {
+                places.entry(source).or_default().push(place);
+            }
         }
         for places in places.into_values() {
             let mut ids: Vec<TaskId> = places.iter().map(|place| self.selected[*place]).collect();

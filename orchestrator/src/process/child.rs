@@ -105,15 +105,22 @@ impl Launch<'_> {
             ended_by: None,
         })
     }
+}
 
-    /// Runs a short command to its end, and returns all that it printed.
-    pub async fn capture(self) -> Result<(Exit, String)> {
-        let (mut child, mut printed) = (self.spawn()?, String::new());
-        loop {
-            match child.next().await? {
-                Next::Line(line) => printed += &line,
-                Next::Exit(exit) => return Ok((exit, printed.trim().into())),
-            }
+/// Runs a short command to its end, and returns all that it printed.
+pub async fn capture(
+    command: Vec<OsString>,
+    folder: &Path,
+    environment: &Environment,
+    timeout: Duration,
+) -> Result<(Exit, String)> {
+    let launch =
+        Launch { command, folder, environment, input: None, timeout, idle: timeout, cancel: CancellationToken::new() };
+    let (mut child, mut printed) = (launch.spawn()?, String::new());
+    loop {
+        match child.next().await? {
+            Next::Line(line) => printed += &line,
+            Next::Exit(exit) => return Ok((exit, printed.trim().into())),
         }
     }
 }

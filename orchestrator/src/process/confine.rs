@@ -129,6 +129,11 @@ fn all_but(hidden: &[PathBuf], path: PathBuf) -> Vec<PathBuf> {
     path.read_dir().into_iter().flatten().flatten().flat_map(|entry| all_but(hidden, entry.path())).collect()
 }
 
+/// The command that runs a line of shell under the policy in its environment.
+pub fn shell(line: &str) -> Vec<OsString> {
+    [super::program().as_os_str(), FLAG.as_ref(), "sh".as_ref(), "-c".as_ref(), line.as_ref()].map(Into::into).into()
+}
+
 /// Becomes the command, confined. One argument is a line for the shell that Claude Code would have used.
 pub fn run(arguments: &[OsString]) -> Result<i32> {
     let policy = std::env::var(POLICY).with_context(|| format!("{FLAG} is for nightloop's own use"))?;

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -33,7 +33,7 @@ pub fn keep(arguments: &[OsString]) -> Result<i32> {
     command.args(rest).env(MARK, &mark).process_group(0).stdin(std::fs::File::open(input)?);
     let child = command.stderr(Stdio::from(std::io::stdout().as_fd().try_clone_to_owned()?)).spawn();
     let pid = Pid::from_child(&child.with_context(|| format!("cannot run {}", program.display()))?);
-    COMMAND.lock().into_iter().for_each(|mut command| *command = Some(pid));
+    *COMMAND.lock().unwrap_or_else(PoisonError::into_inner) = Some(pid);
 
     std::thread::spawn(|| {
         let _ = std::io::stdin().read(&mut [0]);
@@ -51,7 +51,7 @@ pub fn keep(arguments: &[OsString]) -> Result<i32> {
             break status;
         }
     };
-    COMMAND.lock().into_iter().for_each(|mut command| *command = None);
+    *COMMAND.lock().unwrap_or_else(PoisonError::into_inner) = None;
     if cfg!(target_os = "linux") {
         reap_adopted();
     } else {

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
-pub use child::{Child, Exit, Interrupted, Launch, Next};
+pub use child::{Exit, Interrupted, Launch, Next, capture};
 pub use environment::{Environment, PARENT_CONVERSATION};
 pub use log::{Log, prune_logs};
 

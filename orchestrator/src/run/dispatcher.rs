@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use store::glob::Glob;
-use store::ledger::{JobKind, QuotaSample, Run};
+use store::ledger::{QuotaSample, Run};
 use store::queue::Status;
 use store::{JobId, TaskId, Time, Usd};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -14,11 +14,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::conclude::{conclude, release_held, waits_for_command};
 use super::control::{POLL, Request, Stop};
-use super::notify::Notifier;
-use super::{LAST_QUOTA, Notice, Watcher};
+use super::journal::Journal;
+use super::{LAST_QUOTA, Watcher};
 use crate::Project;
 use crate::plan::{Guesser, Queue, Scope, footprint};
-use crate::schedule::{Action, Answer, Event, Job, Limits, Order, Outcome, Outlook, Scheduler, Ticket};
+use crate::schedule::{Action, Event, Job, Limits, Order, Outcome, Outlook, Scheduler, Ticket};
 use crate::work::{Signal, Site, Watch, release};
 
 /// The errand that tries the commands of held tasks, and how often. Requests are numbered from 1.
@@ -48,8 +48,7 @@ pub struct Dispatcher {
     project: Rc<Project>,
     scope: Scope,
     scheduler: Scheduler,
-    watcher: Rc<dyn Watcher>,
-    pub notifier: Notifier,
+    pub journal: Journal,
     updates: (UnboundedSender<News>, UnboundedReceiver<News>),
     live: HashMap<Ticket, Live>,
     /// Decided and stored, and to be started once that is committed.
@@ -68,26 +67,21 @@ impl Dispatcher {
         let project = site.workshop.project.clone();
         let (quota, (_, spent)) =
             (project.store.fact(LAST_QUOTA)?.unwrap_or_default(), project.store.run_totals(site.run)?);
-        let (live, starting, guesser, selected, queue_version, last_request, disk_low, conditions_tried) =
-            Default::default();
-        let scheduler = Scheduler::new(limits, project.store.pace()?, quota, spent);
-        let (notifier, updates) = (Notifier::new(site.workshop.clone()), unbounded_channel());
         Ok(Self {
+            scheduler: Scheduler::new(limits, project.store.pace()?, quota, spent),
+            journal: Journal::new(&site, watcher),
             site,
             project,
             scope,
-            scheduler,
-            watcher,
-            notifier,
-            updates,
-            live,
-            starting,
-            guesser,
-            selected,
-            queue_version,
-            last_request,
-            disk_low,
-            conditions_tried,
+            updates: unbounded_channel(),
+            live: HashMap::new(),
+            starting: Vec::new(),
+            guesser: Guesser::default(),
+            selected: HashSet::new(),
+            queue_version: None,
+            last_request: 0,
+            disk_low: false,
+            conditions_tried: None,
         })
     }
 
@@ -119,7 +113,7 @@ impl Dispatcher {
                 match self.scheduler.outlook(Time::now()) {
                     Outlook::Alive { wake: next, held_by } => {
                         wake = next;
-                        self.remark(run, held_by)?;
+                        self.journal.held(run, held_by, self.disk_low)?;
                     }
                     Outlook::Finished { early } => {
                         let actions = self.scheduler.wind_up();
@@ -147,7 +141,9 @@ impl Dispatcher {
                 Request::Stop => (Event::Stop("stopped on request".into()), Some("Stopping.")),
                 Request::Errand(_) => (Event::Errand(number), None),
             };
-            reply.iter().try_for_each(|reply| store.reply(number, &Ok((*reply).into())))?;
+            if let Some(reply) = reply {
+                store.reply(number, &Ok(reply.into()))?;
+            }
             events.push(event);
         }
         if self.disk_low != self.site.workshop.is_disk_low() {
@@ -189,7 +185,7 @@ impl Dispatcher {
             // On its own, because the queue was read before what the updates below will store.
             let actions = self.scheduler.handle(Time::now(), events.drain(..));
             self.apply(actions)?;
-            self.tally()?;
+            self.journal.tally(self.selected.len())?;
         }
         for (ticket, update) in updates {
             match update {
@@ -225,23 +221,14 @@ impl Dispatcher {
             }
         }
         if let Some(&row) = live.rows.first() {
-            store.update_job(row, &live.action, live.cost)?;
-            self.watcher.notice(Notice::Doing(row, &live.action, live.cost));
+            self.journal.doing(row, &live.action, live.cost)?;
         }
         Ok(event)
     }
 
     fn end(&mut self, ticket: Ticket, outcome: Outcome) -> Result<Vec<Event>> {
         let (store, Some(live)) = (&self.project.store, self.live.remove(&ticket)) else { return Ok(Vec::new()) };
-        let (result, detail) = describe(&outcome, &live.job.order);
-        for row in &live.rows {
-            store.end_job(*row, Time::now(), result, &detail)?;
-            let record = store.job(*row)?;
-            if let Some(task) = record.task.filter(|_| record.kind.needs_model()) {
-                store.add_time(task, Time::now().since(record.started).into())?;
-            }
-            self.watcher.notice(Notice::Ended(&record, &self.title(record.task)?));
-        }
+        self.journal.ended(&live.rows, &live.job.order, &outcome)?;
         let mut events = Vec::new();
         match (&live.job.order, &outcome) {
             (Order::Save(_), Outcome::Saved(work)) => release(&self.site.workshop, live.job.worktree, work.as_ref())?,
@@ -255,7 +242,7 @@ impl Dispatcher {
             _ => {}
         }
         if !live.rows.is_empty() {
-            self.tally()?;
+            self.journal.tally(self.selected.len())?;
         }
         events.push(Event::Ended(ticket, outcome));
         Ok(events)
@@ -271,38 +258,14 @@ impl Dispatcher {
                     store.set_status(task, if running { Status::Running } else { Status::Todo }, None)?
                 }
                 Action::CloseSession { number, tasks } => drop(store.close_session(run, number, &tasks)?),
-                Action::Cancel(ticket) => self.live.get(&ticket).iter().for_each(|live| live.cancel.cancel()),
-                Action::Conclude(id, ending) => {
-                    let task = conclude(store, run, id, ending)?;
-                    let reason = task.reason.as_deref().and_then(|reason| reason.lines().next()).unwrap_or_default();
-                    let message = format!("{id} {}: {reason}", task.spec.title);
-                    match task.status {
-                        Status::Blocked => self.watcher.notice(Notice::Question(id, &message)),
-                        Status::Failed => self.watcher.notice(Notice::Warning(&format!("failed: {message}"))),
-                        _ => continue,
+                Action::Cancel(ticket) => {
+                    if let Some(live) = self.live.get(&ticket) {
+                        live.cancel.cancel();
                     }
-                    self.notifier.send("needs_you", &message);
                 }
+                Action::Conclude(id, ending) => self.journal.concluded(&conclude(store, run, id, ending)?),
                 Action::Start(job) => {
-                    let mut subjects: Vec<_> = job
-                        .order
-                        .subjects()
-                        .iter()
-                        .map(|subject| (Some(subject.task), subject.progress.round()))
-                        .collect();
-                    subjects.extend(subjects.is_empty().then_some((None, 1)));
-                    let rows = job
-                        .order
-                        .kind()
-                        .into_iter()
-                        .flat_map(|kind| subjects.iter().map(move |subject| (kind, *subject)));
-                    let rows = rows
-                        .map(|(kind, (task, round))| store.begin_job(run, task, kind, round, job.lane))
-                        .collect::<Result<Vec<_>>>()?;
-                    for record in rows.iter().map(|row| store.job(*row)) {
-                        let record = record?;
-                        self.watcher.notice(Notice::Started(&record, &self.title(record.task)?));
-                    }
+                    let rows = self.journal.started(&job)?;
                     self.starting.push(job.ticket);
                     self.live.insert(
                         job.ticket,
@@ -331,76 +294,8 @@ impl Dispatcher {
         });
         // A job that panics must still end, or the run would wait for it all night.
         tokio::task::spawn_local(async move {
-            drop(
-                ending.send((
-                    ticket,
-                    Update::Ended(work.await.unwrap_or_else(|error| Outcome::Fatal(error.to_string()))),
-                )),
-            );
+            let outcome = work.await.unwrap_or_else(|error| Outcome::Fatal(error.to_string()));
+            drop(ending.send((ticket, Update::Ended(outcome))));
         });
     }
-
-    fn title(&self, task: Option<TaskId>) -> Result<String> {
-        task.map_or(Ok("the session as a whole".into()), |task| Ok(self.project.store.task(task)?.spec.title))
-    }
-
-    fn tally(&self) -> Result<()> {
-        let (store, run) = (&self.project.store, self.site.run);
-        let (landed, usage) = (store.run_totals(run)?.0, crate::morning::usage(store, &store.run(run)?)?);
-        self.watcher.notice(Notice::Tally { landed, of: self.selected.len(), usage: &usage });
-        Ok(())
-    }
-
-    fn remark(&mut self, run: &mut Run, held_by: Option<String>) -> Result<()> {
-        if run.remark != held_by {
-            held_by.iter().for_each(|why| self.watcher.notice(Notice::Info(&format!("Holding back: {why}."))));
-            if let Some(why) = held_by.as_ref().filter(|_| self.disk_low) {
-                self.notifier.send("needs_you", why);
-            }
-            run.remark = held_by;
-            self.project.store.save_run(run)?;
-        }
-        Ok(())
-    }
-}
-
-/// How a job ended, in a word or two and in full.
-fn describe(outcome: &Outcome, order: &Order) -> (&'static str, String) {
-    let (result, detail) = match outcome {
-        Outcome::Answered(Answer::Developed(report)) if report.outcome == prompts::Outcome::Done => {
-            ("done", report.summary.clone())
-        }
-        Outcome::Answered(Answer::Developed(report)) => {
-            ("blocked", store::text::list(report.blockers.iter().map(|blocker| &blocker.title)))
-        }
-        Outcome::Answered(Answer::Judged(report)) => match report.objections() {
-            none if none.is_empty() => (
-                "approved",
-                [report.summary.clone()]
-                    .into_iter()
-                    .chain(report.findings.iter().map(ToString::to_string))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            ),
-            objections => ("changes requested", objections.join("\n")),
-        },
-        Outcome::Answered(Answer::NoReport(why)) => ("no report", why.clone()),
-        Outcome::Answered(Answer::Stalled(why)) => ("stalled", why.clone()),
-        Outcome::Green { warnings } if warnings.iter().any(|warning| warning.starts_with("Untested")) => {
-            ("untested", warnings.join("\n"))
-        }
-        Outcome::Green { warnings } => ("passed", warnings.join("\n")),
-        Outcome::SentBack(task, _) if order.kind() == Some(JobKind::Land) && order.subjects().len() > 1 => {
-            ("held up", format!("{task} was sent back"))
-        }
-        Outcome::SentBack(_, evidence) => (evidence.headline(), evidence.text().into()),
-        Outcome::RedBatch(log) => ("failed with other work", log.clone()),
-        Outcome::CannotStack => ("waiting", "The work under it does not merge yet.".into()),
-        Outcome::Moved(_) => ("landed", String::new()),
-        Outcome::Limited { until } => ("usage limit", format!("Until {until}")),
-        Outcome::Unavailable(why) => ("unavailable", why.clone()),
-        Outcome::Fatal(why) => ("error", why.clone()),
-        Outcome::Saved(_) | Outcome::Interrupted => ("interrupted", String::new()),
-    };
-    (result, store::text::clip(&detail, 8_000).into())
 }

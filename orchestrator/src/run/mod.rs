@@ -1,8 +1,10 @@
 //! A run from start to finish: take the lock, recover, check, plan, dispatch, and sum up.
 
+mod base;
 mod conclude;
 pub mod control;
 mod dispatcher;
+mod journal;
 mod lock;
 mod notify;
 mod options;
@@ -71,7 +73,7 @@ pub async fn run(project: Rc<Project>, options: Options, watcher: Rc<dyn Watcher
     let early = dispatcher.work(&mut run, stop).await.unwrap_or_else(|error| Some(format!("{error:#}")));
     (run.ended, run.remark, run.gates) = (Some(Time::now()), early, site.recipe.borrow().gates.clone());
     let complete = sum_up(&site, &options, &mut run, |id| dispatcher.was_for(id)).unwrap_or(false);
-    dispatcher.notifier.run_ended(&run).await;
+    dispatcher.journal.notifier.run_ended(&run).await;
     Ok(Summary { run: Some(run), complete })
 }
 
@@ -138,7 +140,9 @@ async fn plan(site: &Site, options: &Options, limits: &Limits, watcher: &dyn Wat
         planner::fill_in(&site.crew, &tasks, &queue.guesser(project, Some(&tip)).await?, &tip, allowance, &watch).await;
     project.store.update_job(job, "", watch.cost())?;
     project.store.end_job(job, Time::now(), if answer.is_ok() { "planned" } else { "failed" }, "")?;
-    answer.err().iter().for_each(|error| watcher.notice(Notice::Warning(&format!("{error:#}; going on without it"))));
+    if let Err(error) = answer {
+        watcher.notice(Notice::Warning(&format!("{error:#}; going on without it")));
+    }
     Ok(())
 }
 

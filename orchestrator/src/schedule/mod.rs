@@ -253,7 +253,9 @@ impl Scheduler {
             flight.progress.candidate = None;
             self.lane.found_culprit();
         }
-        ending.into_iter().for_each(|ending| self.conclude(id, ending));
+        if let Some(ending) = ending {
+            self.conclude(id, ending);
+        }
     }
 
     fn conclude(&mut self, id: TaskId, ending: Ending) {

@@ -59,7 +59,9 @@ impl Waiting {
             Some(Obstacle::TooLong) => self.too_long += 1,
             None => {}
         }
-        scouted.into_iter().for_each(|pattern| self.send_scout(pattern));
+        if let Some(pattern) = scouted {
+            self.send_scout(pattern);
+        }
     }
 
     /// `holder` has moved on, so those behind it try again.

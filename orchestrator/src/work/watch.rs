@@ -47,7 +47,9 @@ impl Watch {
         if log.is_none() {
             *log = Log::create(&self.log_path).ok();
         }
-        log.iter_mut().for_each(|log| log.write(text));
+        if let Some(log) = log.as_mut() {
+            log.write(text);
+        }
     }
 
     pub fn doing(&self, action: &str) {
@@ -74,9 +76,8 @@ impl Watch {
 
     /// Keeps an agent's answer for the next run, in case this one dies before acting on it.
     pub fn keep(&self, project: &Project, answer: &crate::schedule::Answer) -> Result<()> {
-        self.job.iter().try_for_each(|job| {
-            project.store.update_job(*job, "reporting", self.cost())?;
-            project.store.keep_outcome(*job, answer)
-        })
+        let Some(job) = self.job else { return Ok(()) };
+        project.store.update_job(job, "reporting", self.cost())?;
+        project.store.keep_outcome(job, answer)
     }
 }

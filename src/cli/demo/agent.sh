@@ -14,6 +14,11 @@ doing() {
 
 # report COST JSON
 report() {
+  now=$(date +%s)
+  used=$(($(find tests -name '*.sh' | wc -l) + 30))
+  printf '{"type":"rate_limit_event","rate_limit_info":{"unifiedWindows":{%s,%s}}}\n' \
+    "\"seven_day\":{\"utilization\":0.$((used * 10 / 3 + 200)),\"resetsAt\":$((now + 400000))}" \
+    "\"five_hour\":{\"utilization\":0.$((used * 4 - 110)),\"resetsAt\":$((now + 9000))}"
   printf '{"type":"result","subtype":"success","total_cost_usd":%s,"structured_output":%s}\n' "$1" "$2"
   exit
 }

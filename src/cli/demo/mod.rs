@@ -53,7 +53,7 @@ pub fn run() -> Result<i32> {
         ensure!(git.args(step.split(' ')).current_dir(&root).status()?.success(), "`git {step}` failed");
     }
     say!(
-        "This is the real loop on a sample project. The agent is scripted: no model is called, and the costs are made up.\n"
+        "This is the real loop on a sample project. The agent is scripted: no model is called, and the costs and quota are made up.\n"
     );
     std::env::set_current_dir(&root)?;
     let project = super::writing()?;

@@ -39,9 +39,9 @@ export const act = (action) => post(action).catch((error) => toast(error.message
 export function ask(title, verb, fields, toAction, advice) {
   const dialog = byId("form");
   const [problem, submit] = [h("pre.problem", { hidden: true, role: "alert" }), h("button.primary", {}, verb)];
-  const input = (/** @type {Field} */ { name, value = "", long, required, options }) => {
+  const input = (/** @type {Field} */ { name, value = "", long, required, options, type }) => {
     if (options) return h("select", { name }, options.map((option) => h("option", { selected: option === value }, option)));
-    return long ? h("textarea", { name, required, rows: 3 }, value) : h("input", { name, required, value, autocomplete: "off" });
+    return long ? h("textarea", { name, required, rows: 2 }, value) : h("input", { name, required, value, type, step: type === "number" && "any", autocomplete: "off" });
   };
   const send = async (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
@@ -57,7 +57,7 @@ export function ask(title, verb, fields, toAction, advice) {
   const keydown = (/** @type {KeyboardEvent} */ event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit();
   const form = h("form", { submit: send, keydown },
     h("h2", {}, title), advice && h("p.muted.prose", {}, advice),
-    fields.map((field) => h("label", {}, field.label, input(field))), problem,
+    fields.map((field) => h(field.half ? "label.half" : "label", {}, field.label, input(field))), problem,
     h("div.buttons.end", {}, button("Cancel", () => dialog.close()), submit));
   fill(dialog, form);
   dialog.showModal();
@@ -66,14 +66,19 @@ export function ask(title, verb, fields, toAction, advice) {
 /** @param {string} text @param {RegExp} by */
 export const split = (text, by = /[\s,]+/) => text.split(by).map((part) => part.trim()).filter(Boolean);
 
-export const addTask = () => ask("Add a task", "Add", [
-  { name: "title", label: "What to do", required: true },
-  { name: "notes", label: "Notes", long: true },
-  { name: "criteria", label: "Criteria, one a line", long: true },
-  { name: "after", label: "After (such as t1, t4)" },
-  { name: "files", label: "Files or globs" },
-], ({ title, notes, criteria, after, files }) => ({
-  action: "add", task: { title, notes, criteria: split(criteria, /\n/), after: split(after), files: split(files) },
+/** @param {Task} [old] */
+export const editTask = (old) => ask(old ? `Edit ${old.id}` : "Add a task", old ? "Save" : "Add", [
+  { name: "title", label: "What to do", value: old?.title, required: true },
+  { name: "notes", label: "Notes", value: old?.notes, long: true },
+  { name: "criteria", label: "Criteria, one a line", value: old?.criteria.join("\n"), long: true },
+  { name: "after", label: "After (such as t1, t4)", value: old?.after.join(", "), half: true },
+  { name: "estimate", label: "Your own time, in minutes", value: String(old?.estimate_minutes ?? ""), type: "number", half: true },
+  { name: "due", label: "Due", value: old?.due, type: "date", half: true },
+  { name: "milestone", label: "Milestone", value: old?.milestone, half: true },
+  { name: "files", label: "Files or globs, one a line", value: old?.files.join("\n"), long: true },
+], ({ criteria, after, files, estimate, ...rest }) => ({
+  action: old ? "edit" : "add", id: old?.id,
+  task: { ...rest, criteria: split(criteria, /\n/), after: split(after), files: split(files, /\n/), estimate_minutes: Number(estimate) || null },
 }));
 
 /** The buttons that make sense for a task as it stands. @param {string} id @param {string} status @param {string} reason */

@@ -1,6 +1,6 @@
 // The frame: the address chooses a view, and the view is drawn again whenever its data changes.
 
-import { act, addTask, ask, request } from "./actions.js";
+import { act, ask, editTask, request } from "./actions.js";
 import { board } from "./board.js";
 import { calendar } from "./calendar.js";
 import { button, byId, fill, h, withParameter } from "./dom.js";
@@ -34,7 +34,7 @@ function drawControls({ project, status: { live, run } }) {
     live && h("span.live", { "data-held": Boolean(run?.remark) }, paused ? "Paused" : run?.remark ? "Waiting" : "Live"),
     live && button(paused ? "Resume" : "Pause", () => act({ action: paused ? "resume" : "pause" })),
     live && button("Stop", () => ask("Stop the run?", "Stop", [], () => ({ action: "stop" }), "All work is saved, and the next run carries on.")),
-    h("button.primary", { type: "button", title: "Press n", click: addTask }, "Add task"),
+    h("button.primary", { type: "button", title: "Press n", click: () => editTask() }, "Add task"),
   ]);
 }
 
@@ -82,7 +82,7 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open], input:focus, select:focus")) return;
   const view = VIEWS[Number(event.key) - 1];
   if (view) location.hash = view.name;
-  else if (event.key === "n") addTask();
+  else if (event.key === "n") editTask();
   else if (event.key === "/") byId("search")?.focus();
   else return;
   event.preventDefault();

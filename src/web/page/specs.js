@@ -1,7 +1,13 @@
 // Spec sections as a tree: spec, design, task, commit.
 
-import { act } from "./actions.js";
+import { act, ask, split } from "./actions.js";
 import { badge, button, card, empty, h, stats, taskLink } from "./dom.js";
+
+const linkButton = (section = "") => button(section ? "Link" : "Link a section", () => ask("Link a section", "Link", [
+  { name: "section", label: "FILE#SECTION", value: section, required: true },
+  { name: "tasks", label: "The tasks that implement it (such as t1, t4)" },
+  { name: "parent", label: "The section that it refines, if any" },
+], (values) => ({ action: "link", section: values.section, tasks: split(values.tasks), parent: values.parent || null })));
 
 /** @type {View} */
 export const specs = {
@@ -9,7 +15,9 @@ export const specs = {
   /** @param {{sections: Section[], uncovered: string[]}} data */
   render({ sections, uncovered }) {
     if (!sections.length) {
-      return empty("No spec is linked", "Tie a section to a task. Its agents get that section, and you see when it falls behind the code.", "nightloop spec link docs/shop.md#refunds t3");
+      const page = empty("No spec is linked", "Tie a section to a task. Its agents get that section, and you see when it falls behind the code.", "nightloop spec link docs/shop.md#refunds t3");
+      page.append(linkButton());
+      return page;
     }
     /** @param {Section} section @returns {Child} */
     const branch = (section) => h("li", {},
@@ -21,8 +29,8 @@ export const specs = {
     return [
       stats([[among("verified"), "verified"], [among("unverified"), "unverified"], [drifted, "stale or in need of a fix"], [uncovered.length, "with no link"]]),
       card("From spec to commit", [h("ul.tree", {}, sections.filter((section) => !names.has(section.parent ?? "")).map(branch))],
-        drifted > 0 && button("File tasks for the drift", () => act({ action: "file_drift" }))),
-      card("Not linked", uncovered.slice(0, 100).map((name) => h("div.row", {}, name))),
+        h("div.buttons", {}, drifted > 0 && button("File tasks for the drift", () => act({ action: "file_drift" })), linkButton())),
+      card("Not linked", uncovered.slice(0, 100).map((name) => h("div.row", {}, name, linkButton(name)))),
     ];
   },
 };

@@ -1,6 +1,6 @@
 // One task in a drawer: its rounds with their findings and test output, its diff, and its live log.
 
-import { request, taskButtons } from "./actions.js";
+import { act, editTask, request, taskButtons } from "./actions.js";
 import { badge, button, byId, card, dollars, h, span, taskLink } from "./dom.js";
 import { decisionRow, landingFacts } from "./night.js";
 
@@ -38,7 +38,11 @@ function page(task, patch, job, log) {
     task.reason && h("p.notice.prose", {}, task.reason), task.notes && h("p.prose", {}, task.notes),
     task.status === "done" && h(task.doubts.length ? "p.warning" : "p.added", {}, task.doubts.length ? `It cannot be called done yet: ${task.doubts.join("; ")}.` : "It can be called done."),
     task.landing && [landingFacts(task.landing), task.landing.warnings.map((warning) => h("p.warning", {}, warning))],
-    taskButtons(task.id, task.landing ? "landed" : task.status, task.reason ?? ""),
+    h("div.buttons", {}, taskButtons(task.id, task.landing ? "landed" : task.status, task.reason ?? ""),
+      !["done", "running"].includes(task.status) && [
+        button("Edit", () => editTask(task)),
+        button(task.claimed ? "Stop timer" : "Start timer", () => act({ action: task.claimed ? "stop_timer" : "start_timer", id: task.id })),
+      ]),
     card("Criteria", rows(task.criteria)),
     card("Spec sections", task.sections.map((section) => h("div.row", {}, section.section, badge(section.state)))),
     card("Rounds", task.jobs.slice(-40).map((one) => round(one, one === job))),

@@ -5,7 +5,7 @@ type Attributes = Record<string, string | number | boolean | null | undefined | 
 
 interface Task {
   id: string; title: string; status: string; reason: string | null; notes: string; after: string[]; files: string[];
-  criteria: string[]; labels: string[]; due?: string; not_before?: string; estimate_minutes: number | null;
+  criteria: string[]; labels: string[]; due?: string; milestone?: string; claimed: string | null; estimate_minutes: number | null;
 }
 interface Job {
   id: string; task: string | null; kind: string; round: number; lane: number; started: string; ended: string | null;
@@ -48,5 +48,5 @@ interface Plan {
   };
   total: number; done: Planned[]; load: Record<string, number>;
 }
-interface Field { name: string; label: string; value?: string; long?: boolean; required?: boolean; options?: string[] }
+interface Field { name: string; label: string; value?: string; long?: boolean; required?: boolean; options?: string[]; type?: string; half?: boolean }
 interface View { name: string; label: string; source: string; search?: string; render(data: any, query: URLSearchParams): Child }

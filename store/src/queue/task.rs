@@ -128,7 +128,7 @@ impl Spec {
             self.notes = format!("{title}\n\n{}", self.notes);
         }
         self.title = text::line(&title, MOST_TITLE);
-        self.notes = self.notes.replace("\r\n", "\n").trim().into();
+        self.notes = self.notes.replace("\r\n", "\n").replace('\u{a0}', " ").trim().into();
         if self.prose().len() > MOST_TEXT || self.files.len() > MOST_FILES {
             let cause = format!("the task \"{named}\" is over the limit of 200 KB of text or {MOST_FILES} files");
             return Err(problem(cause, "split it, use globs, or keep the details in a file and name that"));
