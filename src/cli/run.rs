@@ -201,7 +201,8 @@ pub(super) fn start(project: Rc<Project>, options: Options) -> Result<i32> {
     if let Some(run) = summary.run {
         say!("");
         match morning::report(&project, Some(run.id)) {
-            Ok(report) => show::report(&report, true).print(),
+            // On a full disk the store may not have heard how the run ended.
+            Ok(report) => show::report(&morning::Report { run, live: false, ..report }, true).print(),
             Err(error) => crate::terminal::fail(&error.context(run.remark.unwrap_or_default())),
         }
     }
