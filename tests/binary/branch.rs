@@ -143,3 +143,25 @@ fn a_lock_file_that_conflicts_with_the_users_commits_is_regenerated() {
     rig.ok(&["accept"]);
     assert_eq!(rig.read("uv.lock"), "base\nday\nt1\n");
 }
+
+#[test]
+fn other_kinds_of_repository_work() {
+    let origin = Rig::new("");
+    origin.git("config uploadpack.allowFilter true");
+    let clone = format!("clone -q --filter=blob:none file://{} .", origin.repo.display());
+    // Older versions of git have no reftable, and make no repository for that case.
+    for create in ["init -qb main --object-format=sha256", "init -qb main --ref-format=reftable", &clone] {
+        let mut rig = Rig::bare("");
+        std::fs::remove_dir_all(rig.repo.join(".git")).unwrap();
+        rig.git(create);
+        rig.git("init -qb main");
+        rig.commit(&[("check.sh", GATE), ("src/own", "own")]);
+        rig.git("switch -qc other");
+        rig.git("worktree add -q ../linked main");
+        rig.repo = rig.root.join("linked");
+        let rig = rig.tasks(&["", "t1"]);
+        rig.run(0, &[]);
+        rig.ok(&["accept"]);
+        assert_eq!(rig.read("src/t2"), "ok\n", "{create}");
+    }
+}

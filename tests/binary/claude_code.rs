@@ -21,6 +21,7 @@ fn the_loop_runs_confined_with_a_small_first_request() {
     rig.commit(&[("CLAUDE.md", "Project rule 17")]);
     rig.write("CLAUDE.local.md", "Local rule 18");
     rig.write("../home/.ssh/key", "hidden-value");
+    rig.env.insert("XDG_STATE_HOME".into(), format!("{}/state with spaces", rig.root.display()));
     let checkout = rig.repo.join("stray");
     let api = rig.real(move |turn| match (&*turn.who, turn.step) {
         ("developer-t1", 0) => bash("echo BROKEN 9 > src/t1; touch $RIG/shop/stray ~/stray; git config stray.key 1; cat ~/.ssh/key; echo key=$ANTHROPIC_API_KEY."),

@@ -126,7 +126,12 @@ fn all_but(hidden: &[PathBuf], path: PathBuf) -> Vec<PathBuf> {
     if !hidden.iter().any(|secret| secret.starts_with(&path)) {
         return vec![path];
     }
-    path.read_dir().into_iter().flatten().flatten().flat_map(|entry| all_but(hidden, entry.path())).collect()
+    // `/home` often cannot be listed, and the way to the secret is then the only known way on.
+    let on_the_way =
+        hidden.iter().filter_map(|secret| Some(path.join(secret.strip_prefix(&path).ok()?.iter().next()?)));
+    let listed = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let children: std::collections::BTreeSet<PathBuf> = listed.chain(on_the_way).collect();
+    children.into_iter().flat_map(|child| all_but(hidden, child)).collect()
 }
 
 /// The command that runs a line of shell under the policy in its environment.

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::knowledge::{Handoff, Ruling};
 use crate::queue::{Spec, Status};
 
+const MOST_LINKS: usize = 400;
+
 #[derive(Debug, Default)]
 pub struct Backlog {
     pub format: &'static str,
@@ -93,6 +95,13 @@ pub enum Tick {
 pub(super) fn in_order(items: &mut [Item], stages: impl IntoIterator<Item = Vec<usize>>) {
     let mut earlier: Vec<usize> = Vec::new();
     for stage in stages {
+        // Two large stages meet in one task, rather than in a link between every pair.
+        if earlier.len() * stage.len() > MOST_LINKS
+            && let Some(last) = earlier.pop()
+        {
+            items[last].follows.append(&mut earlier);
+            earlier = vec![last];
+        }
         for &place in &stage {
             items[place].follows.extend(&earlier);
         }

@@ -261,3 +261,13 @@ fn the_users_edits_outlast_other_changes_and_a_late_criterion_is_not_ticked() {
     assert_eq!(import(&store, root.path(), &[("TODO.md", edited)]), ["|One|held|", "|Two|done|", "|Three|held|"]);
     assert_eq!(store.write_back(backlog(&root.path().join("TODO.md")), |_| Ok(true)).unwrap(), []);
 }
+
+#[test]
+fn large_phases_keep_their_order_with_few_links() {
+    let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+    let phase =
+        |n| format!("## Phase {n}\n") + &(0..50).map(|item| format!("- [ ] Item {n}.{item}\n")).collect::<String>();
+    import(&store, root.path(), &[("TODO.md", &(phase(1) + &phase(2)))]);
+    assert!(store.tasks().unwrap().iter().map(|task| task.after.len()).sum::<usize>() < 100);
+    assert!((1..=50).all(|id| store.dependents(crate::TaskId(id)).unwrap().len() >= 50));
+}
