@@ -29,7 +29,7 @@ fn a_bad_file_is_refused_whole_with_the_tasks_or_the_line() {
 #[test]
 fn the_plan_keeps_apart_what_overlaps_and_says_why() {
     let rig = Rig::new("");
-    rig.commit(&[("src/cart.rs", "fn total_price() {}")]);
+    rig.commit(&[("src/cart.rs", "fn total_price() {}"), ("TODO.md", "- [ ] Round total_price")]);
     for arguments in [
         &["A", "--file", "src/new/**", "--file", "Cargo.lock", "--estimate", "2h"][..],
         &["B", "--file", "src/*/a.rs"],
@@ -44,6 +44,7 @@ fn the_plan_keeps_apart_what_overlaps_and_says_why() {
     ["shares src/*/a.rs with t1", "shares src/cart.rs with t3", "held: starts when: legal agrees"]
         .iter()
         .for_each(|words| has(&plan, words));
+    lacks(&rig.json(&["plan"]).to_string(), "TODO.md");
     has(&rig.exits(2, &["edit", "t1", "--after", "t5"]), "cycle");
     has(&rig.exits(2, &["plan", "t9"]), "there is no task t9");
 }

@@ -53,9 +53,9 @@ impl Guesser {
         let texts: Vec<String> = specs.iter().map(|spec| own_words(spec)).collect();
         let identifiers: BTreeSet<&str> =
             texts.iter().flat_map(|text| words(text).flat_map(|word| word.split('.'))).filter(is_identifier).collect();
-        let mut grep = vec!["grep", "-FwoIz", "--max-count=20"];
-        grep.extend(identifiers.iter().take(MOST_IDENTIFIERS).flat_map(|identifier| ["-e", identifier]));
-        grep.push(&commit.0);
+        let any = identifiers.iter().copied().take(MOST_IDENTIFIERS).collect::<Vec<_>>().join("|");
+        // Prose and data only mention code, and the backlog itself mentions all of it.
+        let grep = ["grep", "-EwoIz", "--max-count=20", "-e", &any, &commit.0, "--", ":!*.md", ":!*.json", ":!*.jsonl"];
         let log =
             ["log", HISTORY, "--no-merges", "--no-renames", "--name-only", "-z", "--format=%x01", &commit.0, "--"];
         let search = async { if identifiers.is_empty() { Ok(None) } else { git.attempt(&grep).await } };

@@ -197,6 +197,10 @@ impl Scheduler {
         let Some(job) = self.running.remove(&ticket) else { return };
         job.tasks.iter().for_each(|id| self.flight_mut(*id).job = None);
         self.audits.extend(job.audit.filter(|_| !matches!(outcome, Outcome::Answered(_))));
+        // Until a task has landed, the budget's reserve rests on a guess, which must not be too low.
+        if self.pace.measured == 0 && job.kind == Some(JobKind::Develop) && job.cost > self.pace.develop_cost {
+            self.pace.develop_cost = job.cost;
+        }
         match (outcome, job.tasks.first().copied()) {
             (Outcome::Limited { until }, _) => self.brakes.limit(now, until),
             (Outcome::Unavailable(why), _) => self.brakes.back_off(now, why),

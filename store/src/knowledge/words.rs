@@ -20,8 +20,13 @@ new next no not now of off ok okay on once one only or other our out over please
 so some still such t take than thank thanks that the their them then there these they thing this those to too under \
 up us use used uses using ve very want was way we well were what when where which while who why will with without \
 work would yes yet you your 한다 하는 하고 하지 해야 해서 해도 하면 하며 하여 해줘 해주 주세 세요 에서 으로 에는 에게 \
-까지 부터 이다 있다 있어 있는 없다 없이 않는 는다 된다 되는 되나 나요 어요 아요 니다 합니 습니 어떻 떻게 어느 언제 방법 \
+까지 부터 이다 있다 있어 있는 없다 없이 않는 는다 된다 되는 되나 나요 어요 아요 니다 합니 습니 어떻 떻게 어느 어디 어야 아야 언제 방법 \
 항상 반드 드시 계속 진행 사용 추가 다음 때만 때는 말고 追加 使用 方法 場合 必要 ";
+
+/// Words of nearly every programming conversation. They support a match, but cannot make one.
+const EVERYDAY: &str = "app bug build chang check code commit data error explain file fix function line list name page project run \
+set show test type updat user valu variabl write 테스 파일 함수 변수 코드 이름 화면 설명 실행 수정 확인 오류 에러 데이 \
+テスト ファイル コード データ ユーザー エラー コミット ビルド アップデート 実行 画面 変数 関数 説明 処理 修正 確認 名前 更新";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Term {
@@ -56,11 +61,11 @@ pub fn terms(text: &str) -> Vec<Term> {
     let chars: Vec<char> = if text.is_ascii() { text.chars().collect() } else { text.nfkc().collect() };
     let stemmer = Stemmer::create(Algorithm::English);
     let (mut terms, mut seen) = (Vec::new(), HashSet::new());
-    let mut keep = |word: String, weight| {
+    let mut keep = |word: String, weight: f64| {
         if !is_filler(&word) {
             let text = stemmer.stem(&word).into_owned();
             if seen.insert(text.clone()) {
-                terms.push(Term { text, weight });
+                terms.push(Term { weight: weight * emphasis(&text), text });
             }
         }
     };
@@ -72,7 +77,10 @@ pub fn terms(text: &str) -> Vec<Term> {
             Script::Hangul => bigrams.enumerate().for_each(|(n, pair)| keep(pair, if n == 0 { 1.0 } else { 0.4 })),
             Script::Han if run.len() == 1 => keep(run[0].into(), 0.3),
             Script::Han => bigrams.enumerate().for_each(|(n, pair)| keep(pair, if n % 2 == 0 { 1.0 } else { 0.4 })),
-            Script::Katakana => bigrams.for_each(|pair| keep(pair, (1.0 / (run.len() - 1) as f64).max(0.3))),
+            Script::Katakana => {
+                let share = emphasis(&run.iter().collect::<String>()) / (run.len() - 1) as f64;
+                bigrams.for_each(|pair| keep(pair, share));
+            }
             Script::Gap => {}
         }
     }
@@ -82,6 +90,11 @@ pub fn terms(text: &str) -> Vec<Term> {
 fn is_filler(word: &str) -> bool {
     static WORDS: std::sync::LazyLock<HashSet<&str>> = std::sync::LazyLock::new(|| FILLER.split(' ').collect());
     WORDS.contains(word)
+}
+
+fn emphasis(word: &str) -> f64 {
+    static WORDS: std::sync::LazyLock<HashSet<&str>> = std::sync::LazyLock::new(|| EVERYDAY.split(' ').collect());
+    if WORDS.contains(word) { 0.45 } else { 1.0 }
 }
 
 pub(crate) fn indexed(text: &str) -> String {
@@ -101,8 +114,8 @@ pub(crate) fn fits(query: &[Term], text: &str) -> bool {
     let text = terms(text);
     let (shared, asked, said) = (shared(query, &text), weight(query), weight(&text));
     // The longer the query, the more words it shares with anything by chance.
-    let enough = (1.0 + asked / 20.0).min(said * 0.4).max(1.9);
-    shared >= enough || (shared >= 0.99 && shared >= 0.45 * asked)
+    let enough = (1.0 + asked / 20.0).min(said * 0.4).max(1.4);
+    shared >= enough || (shared >= 0.99 && shared >= 0.33 * asked)
 }
 
 /// The share of two texts' terms that both have.
@@ -164,6 +177,7 @@ mod tests {
         assert_eq!(indexed("ＡＢＣ"), "abc");
         assert!(fits(&terms("인증을 갱신"), "인증 토큰은 한 시간마다 갱신한다"));
         assert!(fits(&terms("認証が切れる"), "認証は毎時更新する"));
+        assert!(!fits(&terms("run the tests"), "Browser tests are flaky when they sleep"));
         assert!(!fits(&terms("rename the sidebar colour token"), "Never log access tokens or passwords"));
     }
 
