@@ -110,7 +110,8 @@ fn the_plugin_briefs_serves_tools_and_leaves_a_run_behind() {
         ("day-all", 1) => {
             tool(&format!("{TOOLS}add_task"), json!({"title": "Said in plain words", "files": ["src/t2"]}))
         }
-        ("day-all", 2) => bash("nightloop run --detach t2"),
+        ("day-all", 2) => tool(&format!("{TOOLS}decide"), json!({"decision": "This window chose spaces"})),
+        ("day-all", 3) => bash("nightloop run --detach t2"),
         ("developer-t2", 0) => {
             until("Claude Code has gone", || root.join("gone").exists());
             bash("env | grep -c $(cat $RIG/session) > src/t2; true")
@@ -136,6 +137,7 @@ fn the_plugin_briefs_serves_tools_and_leaves_a_run_behind() {
     ] {
         has(&conversation, words);
     }
+    assert_eq!(conversation.matches("This window chose spaces").count(), 1, "its own decision is no news to it");
     until("the run has ended", || rig.json(&["status"])["live"] == false);
     assert_eq!((rig.landed(), rig.file("src/t2")), (vec!["t2".into()], "0".into()));
     claude(&rig, &["-p", "/nightloop:report"]);

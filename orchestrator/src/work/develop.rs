@@ -77,7 +77,7 @@ impl Site {
         }
         // If the set-up fails, that is for the developer to mend, and for the gates to insist on.
         workshop.set_up(&worktree, Use::Agent, watch).await?;
-        workshop.note_bench(job.worktree, |bench| bench.holder = Some((task.id, base)))?;
+        project.store.durably(|| workshop.note_bench(job.worktree, |bench| bench.holder = Some((task.id, base))))?;
 
         let assignment = Assignment {
             round: progress.round(),
@@ -163,7 +163,7 @@ impl Site {
     /// Stores a report as it arrives. A record that the store refuses costs only that record.
     fn take_report(&self, task: TaskId, session: &str, report: DeveloperReport, watch: &Watch) -> Result<()> {
         let store = &self.workshop.project.store;
-        store.atomically(|| {
+        store.durably(|| {
             let author = Author { task: Some(task), conversation: Some(store.join_conversation(session)?) };
             for ruling in report.decisions.iter().take(MOST_RECORDS) {
                 let _ = store

@@ -84,7 +84,7 @@ impl Site {
 
     fn take_review(&self, task: TaskId, report: ReviewReport, watch: &Watch) -> Result<()> {
         let store = &self.workshop.project.store;
-        store.atomically(|| {
+        store.durably(|| {
             for section in store.sections_of(task)? {
                 if let Some(verdict) =
                     report.sections.iter().find(|verdict| verdict.section == section.name && !verdict.holds)
