@@ -1,89 +1,113 @@
 //! Work landed per hour: by the scheduler alone, and through the binary with a scripted agent.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use orchestrator::schedule::simulation::{Fate, World, simulate, success, verdict};
-use orchestrator::schedule::{Entry, Job, Limits, Order, Outcome, Scheduler};
+use orchestrator::schedule::{Entry, Job, Limits, Order, Outcome, Scheduler, Subject};
 use serde_json::json;
 use store::glob::Glob;
 use store::ledger::Pace;
 use store::{Minutes, TaskId, Time, Usd};
 
 use crate::support::{GATE, Rig};
-use crate::workload::{SHAPES, SLOTS, Workload};
+use crate::workload::{GATES, Gate, SHAPES, SLOTS, Task, Workload};
 
-const SEEDS: u64 = 200;
 /// The seconds that stand for one minute of the night.
 const MINUTE: f64 = 0.3;
 
 struct Played<'a> {
     workload: &'a Workload,
     refused: HashSet<TaskId>,
+    /// A tree is known by the changes in it.
+    tip: BTreeSet<String>,
+    passed: HashSet<BTreeSet<String>>,
+}
+
+impl Played<'_> {
+    fn tree(&self, group: &[Subject]) -> BTreeSet<String> {
+        let changes = group.iter().flat_map(|subject| subject.under.iter().chain(&subject.progress.work));
+        self.tip.iter().cloned().chain(changes.map(|work| work.head.0.clone())).collect()
+    }
 }
 
 impl World for Played<'_> {
     fn start(&mut self, _: Time, job: &Job) -> Fate {
-        let (subject, gate) = (&job.order.subjects()[0], self.workload.gate);
-        let (task, first) = (&self.workload.tasks[subject.task.0 as usize], subject.progress.round() == 1);
-        let (minutes, outcome) = match job.order {
-            Order::Develop(_) => (if first { task.develop } else { task.rework() }, success(job)),
-            Order::Test(_) if first && task.red => {
+        let (subject, gate) = (&job.order.subjects()[0], self.workload.gate.minutes);
+        let task = |subject: &Subject| &self.workload.tasks[subject.task.0 as usize];
+        let is_red = |subject: &Subject| task(subject).red && subject.progress.round() == 1;
+        let (minutes, outcome) = match &job.order {
+            Order::Develop(_) if subject.progress.round() == 1 => (task(subject).develop, success(job)),
+            Order::Develop(_) => (task(subject).rework(), success(job)),
+            Order::Test(group) if group.len() > 1 && group.iter().any(is_red) => {
+                (gate, Outcome::RedBatch(String::new()))
+            }
+            Order::Test(_) if is_red(subject) => {
                 (gate, Outcome::SentBack(subject.task, prompts::Evidence::Red(String::new())))
             }
-            Order::Test(_) | Order::Land(_) => (gate, success(job)),
-            Order::Review(_) if task.refused && self.refused.insert(subject.task) => {
-                (task.review(), verdict(prompts::Verdict::RequestChanges))
+            Order::Test(group) | Order::Land(group) => {
+                (if self.passed.insert(self.tree(group)) { gate } else { 0.0 }, success(job))
             }
-            Order::Review(_) => (task.review(), success(job)),
+            Order::Review(_) if task(subject).refused && self.refused.insert(subject.task) => {
+                (task(subject).review(), verdict(prompts::Verdict::RequestChanges))
+            }
+            Order::Review(_) => (task(subject).review(), success(job)),
             _ => (0.0, success(job)),
         };
         Fate { takes: Minutes(minutes).duration(), cost: Usd(0.0), outcome }
     }
+
+    fn end(&mut self, _: Time, job: &Job, _: &Outcome) {
+        if let Order::Land(batch) = &job.order {
+            self.tip = self.tree(batch);
+        }
+    }
 }
 
-/// Prints the geometric means over `seeds`, where `minutes` plays a workload.
-fn table(seeds: u64, places: u32, minutes: impl Fn(&Workload) -> f64) {
-    println!("| Workload | Times as fast as barriers | Above the bound |\n|---|---|---|");
-    for shape in SHAPES {
-        let (mut gain, mut slack) = (0.0, 0.0);
-        for workload in (1..=seeds).map(|seed| Workload::new(shape, seed)) {
-            let took = minutes(&workload);
-            gain += (workload.with_barriers() / took).ln() / seeds as f64;
-            slack += (took / workload.bound(places)).ln() / seeds as f64;
-        }
-        println!("| {} | {:.2} | {:.0}% |", shape.0, gain.exp(), (slack.exp() - 1.0) * 100.0);
+/// Prints geometric means over `seeds`, where `minutes` plays a workload.
+fn table(gates: &[Gate], seeds: u64, minutes: impl Fn(&Workload) -> f64) {
+    println!("Times as fast as barriers, and how far above the bound, over {seeds} seeds:\n");
+    println!("| Gate | {} | All three |\n|---|---|---|---|---|", SHAPES.map(|shape| shape.name).join(" | "));
+    let cell = |nights: &[(f64, f64)]| {
+        let mean = |ratio: fn(&(f64, f64)) -> f64| {
+            (nights.iter().map(ratio).map(f64::ln).sum::<f64>() / nights.len() as f64).exp()
+        };
+        format!("{:.2}, {:.0}%", mean(|night| night.0), (mean(|night| night.1) - 1.0) * 100.0)
+    };
+    let play = |workload: Workload| {
+        let took = minutes(&workload);
+        (workload.with_barriers() / took, took / workload.bound())
+    };
+    for &gate in gates {
+        let shapes =
+            SHAPES.map(|shape| (1..=seeds).map(|seed| play(Workload::new(shape, gate, seed))).collect::<Vec<_>>());
+        let cells: Vec<String> = shapes.iter().map(|nights| cell(nights)).collect();
+        println!("| {} | {} | {} |", gate.name, cells.join(" | "), cell(&shapes.concat()));
     }
 }
 
 pub fn simulated() {
-    for gate_places in [2, 4] {
-        println!("{gate_places} gate places, {SEEDS} seeds:\n");
-        table(SEEDS, gate_places, |workload| {
-            let entry = |(place, task): (usize, &crate::workload::Task)| Entry {
-                id: TaskId(place as u32),
-                after: task.after.iter().map(|earlier| TaskId(*earlier as u32)).collect(),
-                files: task.files.iter().map(|file| Glob::path(&format!("f{file}"))).collect(),
-                estimate: Some(Minutes(5.0 * task.estimate)),
-                ..Entry::default()
-            };
-            let (limits, pace) = (
-                Limits { slots: SLOTS, gate_places, ..Limits::default() },
-                Pace { gate: Minutes(workload.gate), ..Pace::default() },
-            );
-            let (scheduler, entries) = (
-                Scheduler::new(limits, pace, Default::default(), Usd(0.0)),
-                workload.tasks.iter().enumerate().map(entry).collect(),
-            );
-            let (end, early) = simulate(scheduler, entries, Time(0), &mut Played { workload, refused: HashSet::new() });
-            assert_eq!(early, None);
-            Minutes::from(end.since(Time(0))).0
-        });
-        println!();
-    }
+    table(&GATES, 200, |workload| {
+        let entry = |(place, task): (usize, &Task)| Entry {
+            id: TaskId(place as u32),
+            after: task.after.iter().map(|earlier| TaskId(*earlier as u32)).collect(),
+            files: task.files.iter().map(|file| Glob::path(&format!("f{file}"))).collect(),
+            estimate: Some(Minutes(5.0 * task.estimate)),
+            ..Entry::default()
+        };
+        let limits = Limits { slots: SLOTS, gate_places: workload.gate.places, ..Limits::default() };
+        let pace = Pace { gate: Minutes(workload.gate.minutes), ..Pace::default() };
+        let scheduler = Scheduler::new(limits, pace, Default::default(), Usd(0.0));
+        let entries = workload.tasks.iter().enumerate().map(entry).collect();
+        let mut world = Played { workload, refused: HashSet::new(), tip: BTreeSet::new(), passed: HashSet::new() };
+        let (end, early) = simulate(scheduler, entries, Time(0), &mut world);
+        assert_eq!(early, None);
+        Minutes::from(end.since(Time(0))).0
+    });
 }
 
 pub fn real() {
-    table(1, orchestrator::settings::Settings::default().gate_places(), |workload| {
+    // The scripted gate sleeps, so it leaves the cores idle.
+    table(&GATES[..2], 3, |workload| {
         let (mut script, mut tasks) = (String::new(), Vec::new());
         for (place, task) in workload.tasks.iter().enumerate() {
             let (id, [develop, rework, review]) =
@@ -100,7 +124,7 @@ pub fn real() {
             tasks.push(json!({"key": place, "title": format!("Part {id}"), "after": task.after, "files": files, "estimate_minutes": 5.0 * task.estimate}));
         }
         let rig = Rig::new(&script);
-        rig.commit(&[("check.sh", &format!("sleep {}\n{GATE}", workload.gate * MINUTE))]);
+        rig.commit(&[("check.sh", &format!("sleep {}\n{GATE}", workload.gate.minutes * MINUTE))]);
         rig.load(json!({"tasks": tasks}));
         crate::seconds(|| rig.run(0, &["-j", &SLOTS.to_string()])) / MINUTE
     });

@@ -1,6 +1,7 @@
 //! `nightloop.toml`. The doc comments here are the settings reference.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::Result;
@@ -55,7 +56,7 @@ table!(Settings {
     profile: Profile,
     /// `[[gates]]`, each with a `name` and a `command`. They replace the detected gates, and run in order.
     gates: Vec<Gate>,
-    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. The default is one for every four cores, from 2 to 8.
+    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. By default it is one for every four cores and at least 2, and grows to 8 while changes wait and the machine has room.
     gate_jobs: Option<u32>,
     /// Prepares a worktree, in place of the detected command. It runs again when a manifest, a lock file or one of `setup_inputs` changes.
     setup: Option<String>,
@@ -65,7 +66,7 @@ table!(Settings {
     reset: Option<String>,
     /// Ignored files to copy from your checkout into each worktree, such as `.env`. Globs work.
     copy: Vec<String>,
-    /// Variables for agents and gates. `{slot}` in a value becomes the worktree's number, from 0.
+    /// Variables for agents and gates. `{slot}` in a value becomes the worktree's number, from 0. The gates have the first 8, or the first `gate_jobs`.
     env: BTreeMap<String, String>,
     agent: Agent,
     models: Models,
@@ -171,19 +172,26 @@ impl Settings {
         let settings: Self = toml::from_str(&source).map_err(|error| explain(&error, &source))?;
         let Limits { rounds, quota, task_budget, .. } = settings.limits;
         if !((1..=32).contains(&settings.jobs)
+            && settings.gate_jobs.is_none_or(|places| (1..=16).contains(&places))
             && (1..=10).contains(&rounds)
             && (1.0..=100.0).contains(&quota)
             && task_budget.0 > 0.0)
         {
-            let hint = "`jobs` is 1 to 32, `limits.rounds` 1 to 10, `limits.quota` up to 100, and `limits.task_budget` above 0";
+            let hint = "`jobs` is 1 to 32, `gate_jobs` 1 to 16, `limits.rounds` 1 to 10, `limits.quota` up to 100, and `limits.task_budget` above 0";
             return Err(problem(format!("{FILE} has a number that is out of range"), hint));
         }
         settings.calendar()?;
         Ok(settings)
     }
 
-    pub fn gate_places(&self) -> u32 {
-        self.gate_jobs.map_or_else(crate::process::machine::gate_places, |places| places.clamp(1, 16))
+    /// How many gates may always run at once, and how many while the machine has room.
+    pub fn gate_places(&self) -> RangeInclusive<u32> {
+        self.gate_jobs.map_or_else(crate::process::machine::gate_places, |places| places..=places)
+    }
+
+    /// Worktrees are numbered from 0, and the gates have the first.
+    pub fn first_agent_worktree(&self) -> u32 {
+        *self.gate_places().end()
     }
 
     pub fn calendar(&self) -> Result<Option<crate::plan::Calendar>> {

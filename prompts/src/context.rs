@@ -19,6 +19,8 @@ pub struct Brief {
     pub memories: Vec<String>,
     pub sections: Vec<SectionText>,
     pub gates: Vec<Gate>,
+    /// They take so long that an agent should not run them as well.
+    pub gates_are_slow: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -45,6 +47,13 @@ pub enum Evidence {
 }
 
 impl Evidence {
+    pub fn conflicts(files: &[String]) -> Self {
+        Self::Conflict(format!("Conflicts in {}", store::text::few(files, 20)))
+    }
+
+    pub fn already_made() -> Self {
+        Self::Empty("Other work has made the same change.".into())
+    }
     pub fn text(&self) -> &str {
         let (Self::Red(text)
         | Self::RedTogether(text)

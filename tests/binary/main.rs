@@ -9,6 +9,7 @@ mod branch;
 mod claude_code;
 mod dashboard;
 mod faults;
+mod gates;
 mod handoff;
 mod limits;
 mod morning;

@@ -16,6 +16,13 @@ use crate::work::Workshop;
 pub const AGENT_SETTINGS: &str = ".claude/settings.json";
 const OFF_LIMITS: &[&str] = &[crate::settings::FILE, prompts::FOLDER, AGENT_SETTINGS, ".gitmodules", ".lfsconfig"];
 
+/// Opens the warning about a change that no test covered.
+pub const UNTESTED: &str = "Untested: ";
+
+pub fn is_untested(warnings: &[String]) -> bool {
+    warnings.iter().any(|warning| warning.starts_with(UNTESTED))
+}
+
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")
 }

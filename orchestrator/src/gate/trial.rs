@@ -62,7 +62,11 @@ impl Workshop {
         let mut flaky = None;
         loop {
             let worktree = self.furnish(number, Use::Gate, base, tree).await?;
-            match self.first_red(&worktree, &recipe.gates, watch).await? {
+            let red = match self.set_up(&worktree, Use::Gate, watch).await? {
+                None => self.first_red(&worktree, &recipe.gates, watch).await?,
+                red => red,
+            };
+            match red {
                 None => break,
                 Some(red) if flaky.is_none() && retry(&red) => flaky = Some(red),
                 Some(red) => return Ok(Err(red)),
@@ -82,6 +86,10 @@ impl Workshop {
         checks: Vec<Gate>,
         watch: &Watch,
     ) -> Result<(Result<Passed, Red>, Vec<Red>)> {
+        if let Some(red) = self.set_up(worktree, Use::Gate, watch).await? {
+            return Ok((Err(red), Vec::new()));
+        }
+        let began = Instant::now();
         if let Some(red) = self.first_red(worktree, &recipe.gates, watch).await? {
             return Ok((Err(red), Vec::new()));
         }
@@ -92,18 +100,18 @@ impl Workshop {
                 None => recipe.gates.push(check),
             }
         }
+        self.project.store.record_gate_time(began.elapsed().into())?;
         self.project.store.record_pass(&tree.0, &recipe.digest(&self.settings))?;
         Ok((Ok(Passed { tree: tree.clone(), flaky: None }), dropped))
     }
 
     async fn first_red(&self, worktree: &Worktree, gates: &[Gate], watch: &Watch) -> Result<Option<Red>> {
-        let mut red = self.set_up(worktree, Use::Gate, watch).await?;
         for gate in gates {
-            if red.is_none() {
-                red = self.run(worktree, Use::Gate, gate, watch).await?;
+            if let Some(red) = self.run(worktree, Use::Gate, gate, watch).await? {
+                return Ok(Some(red));
             }
         }
-        Ok(red)
+        Ok(None)
     }
 
     /// Runs one confined command in a worktree.

@@ -21,9 +21,9 @@ impl Site {
         for subject in batch {
             let merge = stack.apply(&tree, subject.work()?).await?;
             let fault = match merge.conflicts.len() {
-                0 if merge.tree == tree => Some(Evidence::Empty("Other work has made the same change.".into())),
+                0 if merge.tree == tree => Some(Evidence::already_made()),
                 0 => None,
-                _ => Some(Evidence::Conflict(format!("Conflicts in {}", text::few(&merge.conflicts, 20)))),
+                _ => Some(Evidence::conflicts(&merge.conflicts)),
             };
             match fault {
                 Some(evidence) if trees.is_empty() => return Ok(Outcome::SentBack(subject.task, evidence)),

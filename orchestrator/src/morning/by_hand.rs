@@ -54,7 +54,7 @@ pub async fn take_over(project: Rc<Project>, id: TaskId) -> Result<()> {
         return Err(problem(format!("{id} is done"), format!("`nightloop revise {id} \"…\"` queues a correction")));
     }
     let (progress, thread) = (store.progress::<Progress>(id)?.unwrap_or_default(), Thread::of(store, id)?);
-    let number = thread.as_ref().map_or(workshop.settings.gate_places(), |thread| thread.worktree);
+    let number = thread.as_ref().map_or(workshop.settings.first_agent_worktree(), |thread| thread.worktree);
     let (base, head) = match &progress.work {
         Some(work) => (work.base.clone(), work.head.clone()),
         None => Branch::follow(&workshop, number, Use::Agent).await.map(|branch| (branch.tip.clone(), branch.tip))?,

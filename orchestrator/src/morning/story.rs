@@ -47,13 +47,7 @@ pub fn story(project: &Project, id: TaskId) -> Result<Story> {
                 (landing.verdict.is_none() && !task.spec.criteria.is_empty())
                     .then(|| "no reviewer has judged its criteria".into()),
             );
-            doubts.extend(
-                landing
-                    .warnings
-                    .iter()
-                    .filter(|warning| warning.starts_with("Untested"))
-                    .map(|_| "no test covers it".into()),
-            );
+            doubts.extend(crate::gate::is_untested(&landing.warnings).then(|| "no test covers it".into()));
         }
     }
     let unmet = progress.iter().flat_map(|progress| &progress.review).flat_map(|(_, review)| &review.unmet_criteria);

@@ -138,7 +138,8 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
     let mut world = Expected { pace, entries: by_id, spans, worked, order, sessions, cost };
     // A forecast has only estimates to go by, and waits for dates however far off.
     let horizon = limits.deadline.unwrap_or(now + 10 * Minutes::MOST.duration());
-    let limits = Limits { deadline: Some(horizon), watch: false, task_budget: Usd(f64::MAX), ..limits };
+    let gate_places = pace.gate_places.clamp(limits.gate_places, limits.most_gate_places);
+    let limits = Limits { gate_places, deadline: Some(horizon), watch: false, task_budget: Usd(f64::MAX), ..limits };
     let scheduler = Scheduler::new(limits, Pace { measured: 1, ..pace }, Quota::default(), Usd(0.0));
     let (_, early) = simulate(scheduler, entries.clone(), now, &mut world);
 

@@ -81,7 +81,8 @@ pub(crate) async fn fill_in(
         likely_files: guesser.guess(&task.spec),
     };
     let plan = Plan { tasks: tasks.iter().map(describe).collect(), ..Plan::default() };
-    let answers = ask(crew, Prompt::Plan(&plan), crew.workshop.settings.gate_places(), tip, allowance, watch).await?;
+    let answers =
+        ask(crew, Prompt::Plan(&plan), crew.workshop.settings.first_agent_worktree(), tip, allowance, watch).await?;
     let store = &crew.workshop.project.store;
     store.change_queue(|| {
         for task in tasks {

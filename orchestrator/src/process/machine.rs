@@ -1,7 +1,10 @@
 //! The machine through the night: awake, and with room on its disk.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+
+const MOST_GATES: u32 = 8;
 
 /// Holds off sleep for as long as it lives. The inhibitor reads our pipe, so it also ends if we are killed.
 pub struct Awake(Option<Child>);
@@ -66,7 +69,11 @@ pub fn free_megabytes(path: &Path) -> u64 {
     rustix::fs::statvfs(path).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)
 }
 
-/// How many gates may run at once. Most test runners use several cores each.
-pub fn gate_places() -> u32 {
-    (std::thread::available_parallelism().map_or(1, usize::from) as u32 / 4).clamp(2, 8)
+pub(super) fn cores() -> u32 {
+    std::thread::available_parallelism().map_or(1, usize::from) as u32
+}
+
+/// How many gates may run at once: at least as many as fit if each takes four cores, as many test runners do.
+pub fn gate_places() -> RangeInclusive<u32> {
+    (cores() / 4).clamp(2, MOST_GATES)..=MOST_GATES
 }

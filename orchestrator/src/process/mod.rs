@@ -3,6 +3,7 @@
 mod child;
 pub mod confine;
 mod environment;
+mod gauge;
 pub mod keeper;
 mod log;
 pub mod machine;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 
 pub use child::{Exit, Interrupted, Launch, Next, capture};
 pub use environment::{Environment, PARENT_CONVERSATION};
+pub use gauge::Gauge;
 pub use log::{Log, prune_logs};
 
 /// In the environment of all that a project's runs start, so that orphans, and only those, can be found.

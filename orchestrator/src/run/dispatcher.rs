@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use store::glob::Glob;
-use store::ledger::{QuotaSample, Run};
+use store::ledger::{Pace, QuotaSample, Run};
 use store::queue::Status;
 use store::{JobId, TaskId, Time, Usd};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -18,6 +18,7 @@ use super::journal::Journal;
 use super::{LAST_QUOTA, Watcher};
 use crate::Project;
 use crate::plan::{Guesser, Queue, Scope, footprint};
+use crate::process::Gauge;
 use crate::schedule::{Action, Event, Job, Limits, Order, Outcome, Outlook, Scheduler, Ticket};
 use crate::work::{Signal, Site, Watch, release};
 
@@ -54,6 +55,8 @@ pub struct Dispatcher {
     /// Decided and stored, and to be started once that is committed.
     starting: Vec<Ticket>,
     guesser: Guesser,
+    pace: Pace,
+    gauge: Gauge,
     /// Every task that the run has been for.
     selected: HashSet<TaskId>,
     queue_version: Option<u64>,
@@ -67,8 +70,9 @@ impl Dispatcher {
         let project = site.workshop.project.clone();
         let (quota, (_, spent)) =
             (project.store.fact(LAST_QUOTA)?.unwrap_or_default(), project.store.run_totals(site.run)?);
+        let pace = project.store.pace()?;
         Ok(Self {
-            scheduler: Scheduler::new(limits, project.store.pace()?, quota, spent),
+            scheduler: Scheduler::new(limits, pace, quota, spent),
             journal: Journal::new(&site, watcher),
             site,
             project,
@@ -77,6 +81,8 @@ impl Dispatcher {
             live: HashMap::new(),
             starting: Vec::new(),
             guesser: Guesser::default(),
+            pace,
+            gauge: Gauge::default(),
             selected: HashSet::new(),
             queue_version: None,
             last_request: 0,
@@ -130,7 +136,7 @@ impl Dispatcher {
         }
     }
 
-    /// What has changed outside: requests, the disk, and the time for conditions.
+    /// What has changed outside: requests, the disk, the load, and the time for conditions.
     fn look_around(&mut self) -> Result<Vec<Event>> {
         let (store, mut events) = (&self.project.store, Vec::new());
         for (number, request) in store.requests(self.last_request)? {
@@ -150,6 +156,8 @@ impl Dispatcher {
             self.disk_low = !self.disk_low;
             events.push(Event::DiskLow(self.disk_low));
         }
+        let gates = self.live.values().filter(|live| matches!(live.job.order, Order::Test(_) | Order::Land(_)));
+        events.extend(self.gauge.read(gates.count(), self.pace.gate.duration()).map(Event::Load));
         if self.conditions_tried.take_if(|tried| tried.elapsed() > CONDITIONS.1).is_some() {
             self.conditions_tried = Some(Instant::now());
             events.push(Event::Errand(CONDITIONS.0));
@@ -237,7 +245,10 @@ impl Dispatcher {
                 let mut branch = self.site.branch.borrow_mut();
                 (branch.at, branch.tip) = (Some(tip.clone()), tip.clone());
                 crate::land::settle_pending(&self.project)?;
-                events.push(Event::Pace(store.pace()?));
+                let before = std::mem::replace(&mut self.pace, store.pace()?);
+                // Ranks rest on the pace, so they are made anew each time its evidence has doubled.
+                self.queue_version.take_if(|_| self.pace.measured.checked_ilog2() > before.measured.checked_ilog2());
+                events.push(Event::Pace(self.pace));
             }
             _ => {}
         }

@@ -10,6 +10,7 @@ use store::{JobId, RunId, Store, TaskId, Time, Usd, text};
 use super::notify::Notifier;
 use super::{Notice, Watcher};
 use crate::Project;
+use crate::gate::is_untested;
 use crate::schedule::{Answer, Job, Order, Outcome};
 use crate::work::Site;
 
@@ -38,10 +39,18 @@ impl Journal {
             self.watcher.notice(Notice::Started(&store.job(row)?, &title(store, task)?));
             Ok(row)
         };
-        match job.order.subjects() {
-            [] => Ok(vec![begin(None, 1)?]),
-            subjects => subjects.iter().map(|subject| begin(Some(subject.task), subject.progress.round())).collect(),
+        let rows: Vec<JobId> = match job.order.subjects() {
+            [] => vec![begin(None, 1)?],
+            subjects => subjects
+                .iter()
+                .map(|subject| begin(Some(subject.task), subject.progress.round()))
+                .collect::<Result<_>>()?,
+        };
+        // One job writes one log, and each of its tasks shows it.
+        for row in &rows[1..] {
+            let _ = std::os::unix::fs::symlink(self.project.log_path(rows[0]), self.project.log_path(*row));
         }
+        Ok(rows)
     }
 
     pub fn doing(&self, row: JobId, action: &str, cost: Usd) -> Result<()> {
@@ -50,8 +59,9 @@ impl Journal {
     }
 
     pub fn ended(&self, rows: &[JobId], order: &Order, outcome: &Outcome) -> Result<()> {
-        let (store, (result, detail)) = (&self.project.store, describe(outcome, order));
-        for row in rows {
+        let store = &self.project.store;
+        for (place, row) in rows.iter().enumerate() {
+            let (result, detail) = describe(outcome, order, place);
             store.end_job(*row, Time::now(), result, &detail)?;
             let record = store.job(*row)?;
             if let Some(task) = record.task.filter(|_| record.kind.needs_model()) {
@@ -100,8 +110,9 @@ fn title(store: &Store, task: Option<TaskId>) -> Result<String> {
     task.map_or(Ok("the session as a whole".into()), |task| Ok(store.task(task)?.spec.title))
 }
 
-/// How a job ended, in a word or two and in full.
-fn describe(outcome: &Outcome, order: &Order) -> (&'static str, String) {
+/// How a job ended for its task at `place`, in a word or two and in full.
+fn describe(outcome: &Outcome, order: &Order, place: usize) -> (&'static str, String) {
+    let is_another = |task: &TaskId| order.subjects()[place].task != *task;
     let (result, detail) = match outcome {
         Outcome::Answered(Answer::Developed(report)) if report.outcome == prompts::Outcome::Done => {
             ("done", report.summary.clone())
@@ -122,16 +133,15 @@ fn describe(outcome: &Outcome, order: &Order) -> (&'static str, String) {
         },
         Outcome::Answered(Answer::NoReport(why)) => ("no report", why.clone()),
         Outcome::Answered(Answer::Stalled(why)) => ("stalled", why.clone()),
-        Outcome::Green { warnings } if warnings.iter().any(|warning| warning.starts_with("Untested")) => {
-            ("untested", warnings.join("\n"))
-        }
-        Outcome::Green { warnings } => ("passed", warnings.join("\n")),
-        Outcome::SentBack(task, _) if order.kind() == Some(JobKind::Land) && order.subjects().len() > 1 => {
-            ("held up", format!("{task} was sent back"))
+        Outcome::Green(warnings) if is_untested(&warnings[place]) => ("untested", warnings[place].join("\n")),
+        Outcome::Green(warnings) => ("passed", warnings[place].join("\n")),
+        Outcome::SentBack(task, _) | Outcome::CannotStack(task) if is_another(task) => {
+            ("held up", format!("{task} could not go with it"))
         }
         Outcome::SentBack(_, evidence) => (evidence.headline(), evidence.text().into()),
+        Outcome::RedBatch(log) if order.kind() == Some(JobKind::Test) => ("to be tested alone", log.clone()),
         Outcome::RedBatch(log) => ("failed with other work", log.clone()),
-        Outcome::CannotStack => ("waiting", "The work under it does not merge yet.".into()),
+        Outcome::CannotStack(_) => ("waiting", "The work under it does not merge yet.".into()),
         Outcome::Moved(_) => ("landed", String::new()),
         Outcome::Limited { until } => ("usage limit", format!("Until {until}")),
         Outcome::Unavailable(why) => ("unavailable", why.clone()),

@@ -29,7 +29,8 @@ impl Options {
     pub fn limits(&self, settings: &Settings, metered: bool) -> Result<Limits> {
         Ok(Limits {
             slots: self.jobs.unwrap_or(settings.jobs),
-            gate_places: settings.gate_places(),
+            gate_places: *settings.gate_places().start(),
+            most_gate_places: *settings.gate_places().end(),
             rounds: settings.limits.rounds,
             budget: self.budget.or(metered.then_some(METERED_BUDGET)),
             task_budget: settings.limits.task_budget,

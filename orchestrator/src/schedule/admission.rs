@@ -67,7 +67,7 @@ impl Scheduler {
         self.backlog -= node.minutes;
         self.waiting.remove(node.rank, None);
         self.sessions.join(&node.entry, self.limits.slots);
-        self.flights.push(Flight { id, progress, job: None, under, offered: false, wary: false });
+        self.flights.push(Flight { id, progress, job: None, under, offered: false, wary: false, suspect: false });
         self.actions.push(Action::Running(id, true));
         if has_candidate {
             self.offer(id);
@@ -83,7 +83,7 @@ impl Scheduler {
     /// The lowest free number, so that few worktrees are made and those stay warm.
     pub(super) fn free_worktree(&self, last: Option<u32>) -> u32 {
         let is_free = |number: &u32| {
-            *number >= self.limits.gate_places
+            *number >= self.limits.most_gate_places
                 && self.flights.iter().all(|flight| flight.progress.worktree != Some(*number))
                 && self.running.values().all(|job| job.worktree != *number)
         };
@@ -144,6 +144,6 @@ impl Scheduler {
 impl super::Limits {
     /// For agents; each gate place has one more.
     pub fn worktrees(&self) -> u32 {
-        3 * self.slots + 1
+        4 * self.slots
     }
 }

@@ -19,6 +19,8 @@ const MORNING_SHARE: f64 = 0.5;
 pub struct Limits {
     pub slots: u32,
     pub gate_places: u32,
+    /// As many as there may be while the machine has room. Worktrees with lower numbers are the gates'.
+    pub most_gate_places: u32,
     pub rounds: u32,
     pub budget: Option<Usd>,
     pub task_budget: Usd,
@@ -36,6 +38,7 @@ impl Default for Limits {
         Self {
             slots: 3,
             gate_places: 2,
+            most_gate_places: 8,
             rounds: 3,
             budget: None,
             task_budget: Usd(15.0),

@@ -1,4 +1,4 @@
-//! Hands out the agent slots, the gate places and the merge lane.
+//! Decides what starts, and hands out the agent slots.
 
 use store::ledger::JobKind;
 use store::queue::Profile;
@@ -13,6 +13,15 @@ pub(super) enum Place {
     Gate(u32),
     /// A gate place, and the merge lane with it.
     Lane(u32),
+}
+
+impl Place {
+    pub fn gate(self) -> Option<u32> {
+        match self {
+            Self::Gate(number) | Self::Lane(number) => Some(number),
+            Self::Agent(_) => None,
+        }
+    }
 }
 
 impl Scheduler {
@@ -116,7 +125,7 @@ impl Scheduler {
     }
 
     /// The tasks that could take their next step now.
-    fn idle(&self) -> impl Iterator<Item = &Flight> {
+    pub(super) fn idle(&self) -> impl Iterator<Item = &Flight> {
         self.flights.iter().filter(|flight| {
             let builds = flight.progress.stage <= Stage::Test;
             let footing = flight.under.iter().all(|under| !flight.wary && self.candidate(*under).is_some());
@@ -124,45 +133,10 @@ impl Scheduler {
         })
     }
 
-    fn free(&self, count: u32, places: impl Fn(u32) -> [Place; 2]) -> Option<u32> {
-        (0..count).find(|number| {
-            self.running.values().all(|job| job.place.is_none_or(|held| !places(*number).contains(&held)))
-        })
-    }
-
-    fn fill_gates(&mut self) {
-        while let Some(number) = self.free(self.limits.gate_places, |n| [Place::Gate(n), Place::Lane(n)]) {
-            if let Some(order) = self.next_for_lane() {
-                self.start(Some(Place::Lane(number)), order);
-                continue;
-            }
-            let tests = self.idle().filter(|flight| flight.progress.stage == Stage::Test);
-            let Some(flight) = tests.min_by_key(|flight| self.graph[flight.id].rank) else { return };
-            self.start(Some(Place::Gate(number)), Order::Test(self.subject(flight.id)));
-        }
-    }
-
-    fn next_for_lane(&mut self) -> Option<Order> {
-        if self.running.values().any(|job| matches!(job.place, Some(Place::Lane(_)))) {
-            return None;
-        }
-        if let Some(number) = self.lane.errands.pop_front() {
-            return Some(Order::Errand(number));
-        }
-        let mut waiting = Vec::new();
-        for flight in self.idle().filter(|flight| flight.progress.stage == Stage::Land) {
-            if flight.under.iter().all(|under| waiting.contains(under)) {
-                waiting.push(flight.id);
-            }
-        }
-        let contested = self.idle().any(|flight| flight.progress.stage == Stage::Test);
-        let batch = self.lane.batch(waiting, contested);
-        (!batch.is_empty()).then(|| Order::Land(batch.into_iter().map(|id| self.subject(id)).collect()))
-    }
-
     /// Starts one agent, if it can. Finishing comes before starting, except on the critical path.
     fn fill_slot(&mut self, now: Time) -> bool {
-        let Some(slot) = self.free(self.limits.slots, |n| [Place::Agent(n); 2]) else { return false };
+        let is_free = |slot: &u32| self.running.values().all(|job| job.place != Some(Place::Agent(*slot)));
+        let Some(slot) = (0..self.limits.slots).find(is_free) else { return false };
         let force = self.force(now);
         if force >= Some(Force::NoNewAgents) {
             return false;
@@ -223,7 +197,11 @@ impl Scheduler {
         Subject { task: id, progress: Box::new(flight.progress.clone()), under }
     }
 
-    fn start(&mut self, place: Option<Place>, order: Order) {
+    pub(super) fn subjects(&self, ids: Vec<TaskId>) -> Vec<Subject> {
+        ids.into_iter().map(|id| self.subject(id)).collect()
+    }
+
+    pub(super) fn start(&mut self, place: Option<Place>, order: Order) {
         self.tickets += 1;
         let ticket = Ticket(self.tickets);
         let progress = order.subjects().first().map(|subject| &subject.progress);

@@ -53,6 +53,8 @@ impl Graph {
 
     fn rank(&mut self, pace: &Pace) {
         let mut edges: DiGraphMap<usize, ()> = DiGraphMap::new();
+        // From its start until others may build on it.
+        let holds_files = |node: &Node| node.minutes - pace.review.0 + pace.gate.0;
         let mut load: FxHashMap<String, f64> = FxHashMap::default();
         for (place, node) in self.nodes.iter().enumerate() {
             edges.add_node(place);
@@ -60,7 +62,7 @@ impl Graph {
                 edges.add_edge(*earlier, place, ());
             }
             for file in &node.entry.files {
-                *load.entry(file.text().into()).or_default() += node.minutes - pace.review.0;
+                *load.entry(file.text().into()).or_default() += holds_files(node);
             }
         }
         // Tasks in a cycle never become ready, so their rank does not matter.
@@ -71,10 +73,10 @@ impl Graph {
             let priority = later.iter().map(|node| node.rank.priority).min();
             let dependents = later.iter().map(|node| node.entry.id).collect();
             let node = &mut self.nodes[place];
-            node.chain = node.minutes - pace.review.0 + pace.gate.0 + chain;
-            // Tasks that share a file run one after another, which is a chain as well.
-            let queued = node.entry.files.iter().map(|file| load[file.text()]).fold(0.0, f64::max);
-            node.rank.chain.0 = (node.chain.max(0.75 * queued) * 60_000.0) as u64;
+            node.chain = holds_files(node) + chain;
+            // Tasks that share a file run one after another, and about half of them after this one.
+            let queued = node.entry.files.iter().map(|file| load[file.text()] - holds_files(node)).fold(0.0, f64::max);
+            node.rank.chain.0 = ((node.chain + 0.5 * queued) * 60_000.0) as u64;
             node.rank.priority = node.rank.priority.min(priority.unwrap_or(u8::MAX));
             node.dependents = dependents;
         }

@@ -8,7 +8,7 @@ use store::ledger::{JobKind, Pace};
 use store::queue::{Priority, Profile};
 use store::{Minutes, TaskId, Time, Usd};
 
-use super::{Answer, Ending, Progress, Quota, Work};
+use super::{Answer, Ending, Load, Progress, Quota, Work};
 use crate::git::Commit;
 
 /// A task that the run is to land.
@@ -40,6 +40,7 @@ pub enum Event {
     Touched(TaskId, Vec<Glob>),
     Quota(Quota),
     Pace(Pace),
+    Load(Load),
     Paused(bool),
     DiskLow(bool),
     /// Something outside the loop needs the merge lane.
@@ -86,7 +87,8 @@ pub enum Order {
     Develop(Subject),
     /// Take the worktree's files into a commit.
     Save(Subject),
-    Test(Subject),
+    /// Several at once only under backlog.
+    Test(Vec<Subject>),
     Probe(Subject),
     Review(Subject),
     Land(Vec<Subject>),
@@ -110,10 +112,8 @@ impl Order {
 
     pub fn subjects(&self) -> &[Subject] {
         match self {
-            Self::Develop(one) | Self::Save(one) | Self::Test(one) | Self::Probe(one) | Self::Review(one) => {
-                std::slice::from_ref(one)
-            }
-            Self::Land(batch) => batch,
+            Self::Develop(one) | Self::Save(one) | Self::Probe(one) | Self::Review(one) => std::slice::from_ref(one),
+            Self::Test(batch) | Self::Land(batch) => batch,
             Self::Audit(_) | Self::Errand(_) => &[],
         }
     }
@@ -124,15 +124,14 @@ pub enum Outcome {
     Answered(Answer),
     /// `None` if no developer wrote there after all.
     Saved(Option<Work>),
-    Green {
-        warnings: Vec<String>,
-    },
+    /// With the warnings about each task.
+    Green(Vec<Vec<String>>),
     /// This task is at fault.
     SentBack(TaskId, Evidence),
     /// The batch is red, and nobody knows yet whose fault that is.
     RedBatch(String),
-    /// The candidates under it do not merge with each other or with the branch.
-    CannotStack,
+    /// The candidates under this task do not merge with each other or with the branch.
+    CannotStack(TaskId),
     /// The branch now points here.
     Moved(Commit),
     /// The subscription's limit was reached.

@@ -6,6 +6,7 @@
 mod admission;
 mod brakes;
 mod dispatch;
+mod gates;
 mod graph;
 mod lane;
 mod message;
@@ -24,6 +25,7 @@ use store::{TaskId, Time, Usd};
 
 use brakes::{Brake, Brakes, Force, Release};
 pub use brakes::{Limits, Quota, WEEK_CEILING, Window};
+pub use gates::Load;
 use graph::Graph;
 pub use message::{Action, Entry, Event, Job, Order, Outcome, Subject, Ticket};
 pub use stage::{Answer, Ending, Progress, Stage, Work};
@@ -42,6 +44,8 @@ struct Flight {
     offered: bool,
     /// Stacking went wrong, so it does nothing more until all under it have landed or left.
     wary: bool,
+    /// It was in a red group, so its next test is its own.
+    suspect: bool,
 }
 
 struct Running {
@@ -81,6 +85,7 @@ pub struct Scheduler {
     flights: Vec<Flight>,
     running: BTreeMap<Ticket, Running>,
     landed: FxHashSet<TaskId>,
+    gates: gates::Gates,
     lane: lane::Lane,
     sessions: sessions::Sessions,
     audits: Vec<Vec<TaskId>>,
@@ -117,6 +122,7 @@ impl Scheduler {
                 }
                 Event::Quota(quota) => self.brakes.observe(now, quota),
                 Event::Pace(pace) => self.pace = pace,
+                Event::Load(load) => self.resize_gates(load),
                 Event::Paused(paused) => self.brakes.paused = paused,
                 Event::DiskLow(low) => self.brakes.disk_low = low,
                 Event::Errand(number) => self.lane.errands.push_back(number),
@@ -217,15 +223,16 @@ impl Scheduler {
                 let progress = &mut self.flight_mut(id).progress;
                 (progress.work, progress.unsaved) = (work.or(progress.work.take()), false);
             }
-            (Outcome::Green { warnings }, Some(id)) => {
-                let profile = self.graph[id].entry.profile;
-                self.flight_mut(id).progress.pass(profile, warnings);
-                self.offer(id);
+            (Outcome::Green(warnings), _) => {
+                job.tasks.iter().zip(warnings).for_each(|(id, warnings)| self.pass(*id, warnings))
             }
             (Outcome::SentBack(id, evidence), _) => self.blame(id, evidence),
+            (Outcome::RedBatch(_), _) if job.kind == Some(JobKind::Test) => {
+                job.tasks.iter().for_each(|id| self.flight_mut(*id).suspect = true)
+            }
             (Outcome::RedBatch(log), Some(id)) if job.tasks.len() == 1 => self.blame(id, Evidence::RedTogether(log)),
             (Outcome::RedBatch(_), _) => self.lane.red(job.tasks.clone()),
-            (Outcome::CannotStack, Some(id)) => self.flight_mut(id).wary = true,
+            (Outcome::CannotStack(id), _) => self.flight_mut(id).wary = true,
             (Outcome::Moved(_), _) => {
                 self.lane.green();
                 self.failures.clear();
@@ -240,7 +247,18 @@ impl Scheduler {
         job.tasks.iter().for_each(|id| self.record(*id));
     }
 
+    fn pass(&mut self, id: TaskId, warnings: Vec<String>) {
+        let (profile, flight) = (self.graph[id].entry.profile, self.flight_mut(id));
+        flight.progress.pass(profile, warnings);
+        flight.suspect = false;
+        self.gates.tested(false);
+        self.offer(id);
+    }
+
     fn blame(&mut self, id: TaskId, evidence: Evidence) {
+        if matches!(evidence, Evidence::Red(_)) {
+            self.gates.tested(true);
+        }
         let (rounds, flight) = (self.limits.rounds, self.flight(id).expect("a job's task is in flight"));
         // The fault may lie in what is under it. Where that is likely, or would be final, it is tested again later.
         let shaky = flight.under.iter().any(|under| self.candidate(*under).is_none());
@@ -251,6 +269,7 @@ impl Scheduler {
             flight.wary = true;
             return;
         }
+        flight.suspect = false;
         let landing = flight.progress.stage == Stage::Land;
         let ending = flight.progress.send_back(evidence, rounds);
         if landing {

@@ -85,7 +85,7 @@ pub fn success(job: &Job) -> Outcome {
         Order::Save(_) => {
             Outcome::Saved(Some(Work { base: Commit::default(), head: Commit(job.ticket.0.to_string()) }))
         }
-        Order::Test(_) => Outcome::Green { warnings: Vec::new() },
+        Order::Test(group) => Outcome::Green(vec![Vec::new(); group.len()]),
         Order::Probe(_) | Order::Review(_) | Order::Audit(_) => verdict(Verdict::Approve),
         Order::Land(_) | Order::Errand(_) => Outcome::Moved(Commit::default()),
     }

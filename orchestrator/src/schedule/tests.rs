@@ -132,10 +132,14 @@ impl World for Night {
                 self.dirty.insert(job.worktree, subject.task);
             }
             Order::Save(_) => outcome = Outcome::Saved(Some(self.new_work())),
-            Order::Test(subject) if wrong && !subject.under.is_empty() && self.dice.bool() => {
-                outcome = Outcome::CannotStack
+            Order::Test(group) if wrong && group.len() > 1 && self.dice.bool() => {
+                outcome = Outcome::RedBatch(String::new())
             }
-            Order::Test(subject) if wrong => {
+            Order::Test(group) if wrong && !group[0].under.is_empty() && self.dice.bool() => {
+                outcome = Outcome::CannotStack(group[0].task)
+            }
+            Order::Test(group) if wrong => {
+                let subject = &group[self.dice.usize(..group.len())];
                 outcome = Outcome::SentBack(
                     subject.task,
                     Evidence::Red(self.dice.alphabetic().to_string().repeat(self.versions as usize)),
@@ -172,7 +176,7 @@ impl World for Night {
                 self.paid.extend([(subject.task, subject.progress.round())])
             }
             (Order::Save(_), _) => drop(self.dirty.remove(&job.worktree)),
-            (Order::Test(subject), Outcome::Green { .. }) => drop(self.tested.insert(head(subject))),
+            (Order::Test(group), Outcome::Green(_)) => self.tested.extend(group.iter().map(head)),
             (Order::Review(subject), Outcome::Answered(Answer::Judged(report)))
                 if report.verdict == Verdict::Approve =>
             {
@@ -332,4 +336,24 @@ fn a_file_that_an_agent_touches_holds_back_a_task_that_declares_it() {
     let task = |n, file| Entry { id: TaskId(n), files: vec![Glob::new(file)], ..Entry::default() };
     let actions = scheduler.handle(Time(2), [Event::Queue(vec![task(1, "src/**"), task(2, "docs/**")])]);
     assert_eq!(started(&actions).iter().map(|job| job.order.subjects()[0].task).collect::<Vec<_>>(), [TaskId(2)]);
+}
+
+#[test]
+fn the_gate_pool_grows_while_changes_wait_and_the_machine_has_room() {
+    let limits = Limits { slots: 6, gate_places: 2, most_gate_places: 4, ..Limits::default() };
+    let mut scheduler = Scheduler::new(limits, Pace::default(), Quota::default(), Usd(0.0));
+    let mut start = |event| started(&scheduler.handle(Time(0), [event])).into_iter().cloned().collect::<Vec<_>>();
+    let finish = |job: &Job| Event::Ended(job.ticket, success(job));
+    assert!(start(Event::Load(Load::Light)).is_empty());
+    let mut tests = Vec::new();
+    for developer in start(entries(6)) {
+        let save = start(finish(&developer));
+        tests.extend(start(finish(&save[0])));
+    }
+    assert_eq!(tests.len(), 2, "room that nobody needed is not kept");
+    let third = start(Event::Load(Load::Light));
+    assert!(matches!(&third[..], [Job { order: Order::Test(_), worktree: 2, .. }]));
+    assert!(start(Event::Load(Load::Heavy)).is_empty());
+    let red_group = Event::Ended(third[0].ticket, Outcome::RedBatch(String::new()));
+    assert!(start(red_group).is_empty(), "its place is given up");
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use prompts::{Brief, SectionText};
+use store::Minutes;
 use store::glob::Glob;
 use store::knowledge::Section;
 use store::queue::{NoteKind, Task};
@@ -16,6 +17,9 @@ const HISTORY_BYTES: usize = 8_000;
 const PREREQUISITE_BYTES: usize = 2_500;
 const DECISION_BYTES: usize = 3_000;
 const SECTION_BYTES: usize = 12_000;
+
+/// Past this, a full run by every developer costs more than the rounds that it saves.
+const SLOW_GATE: Minutes = Minutes(3.0);
 
 impl Site {
     /// `files` are those that the task is known to touch; `edited` gives a section as the task has changed it.
@@ -72,6 +76,7 @@ impl Site {
             memories: store.serve_memories(conversation, store.memories_for(&spec.prose(), &places)?)?,
             sections: sections.iter().filter_map(text).collect(),
             gates: self.recipe.borrow().gates.clone(),
+            gates_are_slow: store.pace()?.gate > SLOW_GATE,
         })
     }
 }

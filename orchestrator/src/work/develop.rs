@@ -52,7 +52,7 @@ impl Site {
         let (workshop, progress) = (&self.workshop, &subject.progress);
         let (project, task) = (&workshop.project, workshop.project.store.task(subject.task)?);
         let stack = workshop.stack(tip, job.worktree, Use::Agent, watch);
-        let Some(footing) = stack.footing(&subject.under).await? else { return Ok(Outcome::CannotStack) };
+        let Some(footing) = stack.footing(&subject.under).await? else { return Ok(Outcome::CannotStack(task.id)) };
         let base = if subject.under.is_empty() {
             tip.clone()
         } else {

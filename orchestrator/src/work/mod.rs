@@ -50,7 +50,7 @@ impl Site {
         let result = match &job.order {
             Order::Develop(subject) => self.develop(job, subject, tip, watch).await,
             Order::Save(subject) => save(&self.workshop, subject.task, job.worktree, watch).await.map(Outcome::Saved),
-            Order::Test(subject) => self.test(job, subject, tip, watch).await,
+            Order::Test(group) => self.test(job, group, tip, watch).await,
             Order::Probe(subject) | Order::Review(subject) => self.review(job, subject, watch).await,
             Order::Land(batch) => self.land(job, batch, watch).await,
             Order::Audit(tasks) => self.audit(job, tasks, tip, watch).await,
@@ -59,6 +59,7 @@ impl Site {
         result.unwrap_or_else(|error| match job.order {
             _ if error.is::<Interrupted>() || self.workshop.is_disk_low() => Outcome::Interrupted,
             Order::Save(_) | Order::Land(_) => Outcome::Fatal(format!("{error:#}")),
+            Order::Test(ref group) if group.len() > 1 => Outcome::RedBatch(format!("{error:#}")),
             // One task's trouble is no reason to end the night.
             _ => Outcome::Answered(Answer::Stalled(text::clip(&format!("{error:#}"), 2_000).into())),
         })

@@ -26,8 +26,12 @@ impl Workshop {
 impl Stack<'_> {
     /// The tip with all of `under` applied, if they merge.
     pub async fn footing(&self, under: &[Work]) -> Result<Option<Tree>> {
-        let mut tree = self.workshop.project.repo.tree(self.tip)?;
-        for work in under {
+        self.pile(self.workshop.project.repo.tree(self.tip)?, under).await
+    }
+
+    /// `tree` with all of `changes` applied, if they merge.
+    pub async fn pile(&self, mut tree: Tree, changes: &[Work]) -> Result<Option<Tree>> {
+        for work in changes {
             let merge = self.apply(&tree, work).await?;
             if !merge.conflicts.is_empty() {
                 return Ok(None);

@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use prompts::Evidence;
 use store::queue::{Filing, Spec};
-use store::text;
 
-use super::{Site, Use, Watch};
-use crate::gate::{Passed, Recipe, Red, detect, inspect};
-use crate::git::{Commit, Tree};
+use super::{Site, Stack, Use, Watch};
+use crate::gate::{Inspection, Passed, Recipe, Red, UNTESTED, detect, inspect};
+use crate::git::{Commit, Merge, Tree};
 use crate::schedule::{Job, Outcome, Subject};
 
 /// A gate this quick is cheaper to run again than a round of rework is.
@@ -18,66 +17,87 @@ const QUICK: Duration = Duration::from_secs(120);
 const NO_TEST_COMMAND: &str = "No test command was found. Nightloop looks for Cargo.toml, go.mod, a `test` script in package.json, \
     pytest files, or a `test` rule in a Makefile or justfile.";
 
+/// A change that is worth a run of the gates.
+struct Screened {
+    /// The tip, with the change and what is under it.
+    tree: Tree,
+    inspection: Inspection,
+    sets_up_tests: bool,
+}
+
 impl Site {
-    pub(super) async fn test(&self, job: &Job, subject: &Subject, tip: &Commit, watch: &Watch) -> Result<Outcome> {
-        let (workshop, work) = (&self.workshop, subject.work()?);
-        let (project, task) = (&workshop.project, workshop.project.store.task(subject.task)?);
-        let send_back = |evidence| Ok(Outcome::SentBack(task.id, evidence));
-        let (stack, recipe) = (workshop.stack(tip, job.worktree, Use::Gate, watch), self.recipe.borrow().clone());
-        let (mut inspection, footing) =
-            tokio::try_join!(inspect(workshop, &recipe, &task, work), stack.footing(&subject.under))?;
-        let Some(footing) = footing else { return Ok(Outcome::CannotStack) };
+    pub(super) async fn test(&self, job: &Job, group: &[Subject], tip: &Commit, watch: &Watch) -> Result<Outcome> {
+        let (workshop, project) = (&self.workshop, &self.workshop.project);
+        let stack = workshop.stack(tip, job.worktree, Use::Gate, watch);
+        let mut changes = Vec::new();
+        for subject in group {
+            match self.screen(&stack, subject).await? {
+                Ok(change) => changes.push(change),
+                Err(outcome) => return Ok(outcome),
+            }
+        }
+        let fail = |log: String| match group {
+            [only] => Ok(Outcome::SentBack(only.task, Evidence::Red(log))),
+            _ => Ok(Outcome::RedBatch(log)),
+        };
+        let Some(tree) = together(&stack, group, &changes[0].tree).await? else {
+            return fail("The changes conflict with each other.".into());
+        };
+        let recipe = self.recipe_for(job.worktree, tip, &tree).await?;
+        if recipe.lacks_test_command && changes.iter().any(|change| change.sets_up_tests) {
+            return fail(NO_TEST_COMMAND.into());
+        }
+        // The developer has run its own tree, but nobody has run a merged one. A red group is run again anyway.
+        let merged = tree != project.repo.tree(&group[0].work()?.head)?;
+        let has_flaked = |red: &Red| matches!(project.store.fact(&flaky(red)), Ok(Some(true)));
+        let retry = |red: &Red| group.len() == 1 && ((merged && red.took < QUICK) || has_flaked(red));
+        match workshop.judge(job.worktree, tip, &tree, &recipe, watch, retry).await? {
+            Ok(passed) => self.file_flake(&passed)?,
+            Err(red) => return fail(red.to_string()),
+        }
+        Ok(Outcome::Green(changes.into_iter().map(|change| self.warnings(&recipe, change.inspection)).collect()))
+    }
+
+    /// Looks for the faults that show without running anything.
+    async fn screen(&self, stack: &Stack<'_>, subject: &Subject) -> Result<Result<Screened, Outcome>> {
+        let (project, work) = (&self.workshop.project, subject.work()?);
+        let (task, recipe) = (project.store.task(subject.task)?, self.recipe.borrow().clone());
+        let send_back = |evidence| Ok(Err(Outcome::SentBack(task.id, evidence)));
+        let (inspection, footing) =
+            tokio::try_join!(inspect(&self.workshop, &recipe, &task, work), stack.footing(&subject.under))?;
+        let Some(footing) = footing else { return Ok(Err(Outcome::CannotStack(task.id))) };
         if !inspection.forbidden.is_empty() {
             return send_back(Evidence::Forbidden(inspection.forbidden.join("\n")));
         }
-        let merge = stack.apply(&footing, work).await?;
+        let Merge { tree, mut conflicts } = stack.apply(&footing, work).await?;
+        conflicts.extend(inspection.unresolved.iter().cloned());
         if task.filed_as() == Some(Filing::Repair) {
             // Its markers came with the base, so they are not in its own diff.
-            let marked = project
-                .git()
-                .attempt(&["grep", "-lE", "^(<{7}|>{7}) [0-9a-f]{40}", &merge.tree.0])
-                .await?
-                .unwrap_or_default();
-            inspection.unresolved.extend(marked.lines().filter_map(|line| Some(line.split_once(':')?.1.into())));
+            let marked = project.git().attempt(&["grep", "-lE", "^(<{7}|>{7}) [0-9a-f]{40}", &tree.0]).await?;
+            let marked = marked.iter().flat_map(|found| found.lines());
+            conflicts.extend(marked.filter_map(|line| Some(line.split_once(':')?.1.into())));
         }
-        let conflicts = [merge.conflicts, inspection.unresolved].concat();
         if !conflicts.is_empty() {
-            return send_back(Evidence::Conflict(format!("Conflicts in {}", text::few(&conflicts, 20))));
+            return send_back(Evidence::conflicts(&conflicts));
         }
-        if inspection.empty || merge.tree == footing {
-            return send_back(Evidence::Empty(
-                if inspection.empty { "" } else { "Other work has made the same change." }.into(),
-            ));
+        if inspection.empty {
+            return send_back(Evidence::Empty(String::new()));
         }
-        let recipe = self.recipe_for(job.worktree, tip, &merge.tree).await?;
-        if recipe.lacks_test_command && task.filed_as() == Some(Filing::TestSetup) {
-            return send_back(Evidence::Red(NO_TEST_COMMAND.into()));
+        if tree == footing {
+            return send_back(Evidence::already_made());
         }
-        // The developer has run its own tree, but nobody has run a merged one.
-        let merged = merge.tree != project.repo.tree(&work.head)?;
-        let has_flaked = |red: &Red| {
-            project.store.fact::<bool>(&format!("flaky {}", red.gate.command)).is_ok_and(|known| known.is_some())
-        };
-        match workshop
-            .judge(job.worktree, tip, &merge.tree, &recipe, watch, |red| {
-                (merged && red.took < QUICK) || has_flaked(red)
-            })
-            .await?
-        {
-            Ok(passed) => self.file_flake(&passed)?,
-            Err(red) => return send_back(Evidence::Red(red.to_string())),
-        }
-        if recipe.lacks_test_command || (recipe.lacks_tests && !inspection.adds_tests) {
-            let why = if recipe.lacks_test_command {
-                "there is no test command, so no test ran"
-            } else {
-                "the project has no tests yet"
-            };
-            inspection.warnings.insert(0, format!("Untested: {why}"));
-        } else if inspection.adds_tests {
+        Ok(Ok(Screened { tree, inspection, sets_up_tests: task.filed_as() == Some(Filing::TestSetup) }))
+    }
+
+    fn warnings(&self, recipe: &Recipe, Inspection { mut warnings, adds_tests, .. }: Inspection) -> Vec<String> {
+        if recipe.lacks_test_command {
+            warnings.insert(0, format!("{UNTESTED}there is no test command, so no test ran"));
+        } else if adds_tests {
             self.recipe.borrow_mut().lacks_tests = false;
+        } else if recipe.lacks_tests {
+            warnings.insert(0, format!("{UNTESTED}the project has no tests yet"));
         }
-        Ok(Outcome::Green { warnings: inspection.warnings })
+        warnings
     }
 
     /// The run's gates. While they include no tests, those that `tree` brings are added.
@@ -95,7 +115,7 @@ impl Site {
         let (Some(red), store) = (&passed.flaky, &self.workshop.project.store) else { return Ok(()) };
         let notes =
             format!("It failed and then passed on the same tree. Find the flaky test and make it reliable.\n\n{red}");
-        store.set_fact(&format!("flaky {}", red.gate.command), &true)?;
+        store.set_fact(&flaky(red), &true)?;
         store
             .file_task(
                 Filing::Flaky,
@@ -105,4 +125,22 @@ impl Site {
             )
             .map(drop)
     }
+}
+
+/// The tree of a whole group, if its changes merge. `first` is that of its first member.
+async fn together(stack: &Stack<'_>, group: &[Subject], first: &Tree) -> Result<Option<Tree>> {
+    let mut others = Vec::new();
+    for subject in &group[1..] {
+        for work in subject.under.iter().chain([subject.work()?]) {
+            if !group[0].under.contains(work) && !others.contains(work) {
+                others.push(work.clone());
+            }
+        }
+    }
+    stack.pile(first.clone(), &others).await
+}
+
+/// The fact that a gate has been flaky.
+fn flaky(red: &Red) -> String {
+    format!("flaky {}", red.gate.command)
 }
