@@ -130,5 +130,6 @@ pub struct Plan {
     pub tasks: Vec<Unplanned>,
     pub goal: String,
     pub anchors: Vec<String>,
+    pub queued: Vec<String>,
     pub decisions: Vec<String>,
 }

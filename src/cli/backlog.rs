@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use orchestrator::plan::planner::{Draft, draft};
+use orchestrator::plan::draft::{Draft, draft};
 use orchestrator::{Project, block_on, morning};
 use store::backlog::{Import, Input};
 use store::problem;
@@ -48,18 +48,17 @@ pub enum Command {
     },
 }
 
-/// `None` for an export, whose restoring is reported here.
-pub fn import(project: &Project, path: &Path) -> Result<Option<Import>> {
+pub fn import(project: &Project, path: &Path) -> Result<Import> {
     match Input::read(path, &project.repo.root)? {
-        Input::Backlog(backlog) => project.store.import(backlog, &project.repo.root).map(Some),
-        Input::Export(export) => {
-            say!("Restored {}.", count(project.store.restore(&export)?, "record"));
-            Ok(None)
-        }
+        Input::Backlog(backlog) => project.store.import(backlog, &project.repo.root),
+        Input::Export(export) => Ok(Import { restored: Some(project.store.restore(&export)?), ..Import::default() }),
     }
 }
 
 pub fn describe(import: &Import, in_full: bool) {
+    if let Some(records) = import.restored {
+        return say!("Restored {}; those that the store already had are unchanged.", count(records, "record"));
+    }
     let mut counts = vec![format!("{} new", import.added.len())];
     let others =
         [(import.updated.len(), "updated"), (import.held.len(), "held"), (import.closed.len(), "finished or dropped")];
@@ -97,11 +96,9 @@ impl Command {
                 } else {
                     import(&project, &path)
                 }?;
-                if let Some(import) = &import {
-                    json.or(import, |import| describe(import, dry_run))?;
-                }
+                json.or(&import, |import| describe(import, dry_run))?;
                 let mut remarks = Vec::from_iter(dry_run.then(|| "Nothing was changed.".to_owned()));
-                if let Some(import) = import.filter(|_| write_back) {
+                if write_back && import.restored.is_none() {
                     remarks = morning::write_back(&project, &[import.source], |_| Ok(true));
                     remarks.extend(remarks.is_empty().then(|| "There was nothing to tick.".into()));
                 }

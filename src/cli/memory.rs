@@ -15,7 +15,7 @@ pub enum Command {
     Add {
         /// The rule or trap
         text: String,
-        /// A folder or glob where it applies; repeat it for more
+        /// A folder or glob where it applies, from the repository's root; repeat it for more
         #[arg(long = "path", value_name = "GLOB")]
         paths: Vec<String>,
         /// Save it even beside a near-duplicate
@@ -85,7 +85,7 @@ impl Command {
             Self::Add { text, paths, .. } => match store.remember(&text, &paths, None)? {
                 Saved::New(id) => say!("{id}"),
                 Saved::Resembles(old) => say!(
-                    "Not saved, as {0} says nearly the same: {1}\n`nightloop memory edit {0} TEXT` changes that one; --force keeps both.",
+                    "Not saved, as {0} is about the same thing: {1}\n`nightloop memory edit {0} TEXT` changes that one; --force keeps both.",
                     old.id,
                     old.text
                 ),

@@ -98,8 +98,8 @@ pub struct Fields {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     notes: Option<String>,
     /// How long a person would take: minutes, or such as 2h
-    #[arg(long, value_name = "DURATION")]
-    estimate: Option<Minutes>,
+    #[arg(long, value_name = "DURATION", value_parser = clearable::<Minutes>)]
+    estimate: Option<Clearable<Minutes>>,
     /// urgent, high, normal, low, or 0 (urgent) to 4
     #[arg(long)]
     priority: Option<Priority>,
@@ -122,8 +122,15 @@ pub struct Fields {
     #[arg(long)]
     model: Option<String>,
     /// express, standard or full
-    #[arg(long)]
-    profile: Option<Profile>,
+    #[arg(long, value_parser = clearable::<Profile>)]
+    profile: Option<Clearable<Profile>>,
+}
+
+/// Under its own name, because clap reads `Option<Option<T>>` as a flag whose value may be left out.
+type Clearable<T> = Option<T>;
+
+fn clearable<T: std::str::FromStr<Err = String>>(text: &str) -> Result<Clearable<T>, String> {
+    Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose()
 }
 
 impl Fields {

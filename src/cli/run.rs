@@ -11,7 +11,7 @@ use orchestrator::plan::{Scope, forecast};
 use orchestrator::run::{self, Lock, Options, control};
 use orchestrator::{Project, block_on, morning};
 use store::queue::{Profile, Selection};
-use store::{Minutes, TaskId, Time, Usd, problem};
+use store::{Minutes, TaskId, Time, Usd};
 
 use super::progress::{Notes, Progress};
 use super::{Json, backlog, reading, writing};
@@ -31,9 +31,6 @@ pub enum Command {
         /// Go to the background after the preflight, and outlive this terminal
         #[arg(long)]
         detach: bool,
-        /// Wait for new tasks when the queue is empty, and keep to the schedule's windows
-        #[arg(long)]
-        watch: bool,
     },
     /// Show the sessions that `run` would form, why each task waits, and the forecast
     Plan {
@@ -97,6 +94,9 @@ pub struct What {
     /// End after this long, such as 48h
     #[arg(long = "for", value_name = "DURATION")]
     lasting: Option<Minutes>,
+    /// Wait for new tasks when the queue is empty, and keep to the schedule's windows
+    #[arg(long)]
+    watch: bool,
 }
 
 #[derive(Args)]
@@ -134,12 +134,17 @@ fn parse_percent(text: &str) -> Result<f64, String> {
 impl What {
     /// Imports the backlogs among the targets, and selects the tasks among them.
     fn options(&self, project: &Project, quiet: bool) -> Result<Options> {
-        let is_ids =
-            |word: &&String| Selection::parse(std::slice::from_ref(word)).is_ok() && !Path::new(word).is_file();
+        let is_ids = |word: &&String| {
+            let numbered =
+                word.strip_prefix(['t', 'T']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+            numbered && !Path::new(word).exists()
+        };
         let (ids, files): (Vec<&String>, Vec<&String>) = self.targets.iter().partition(is_ids);
         for file in files {
             let import = backlog::import(project, Path::new(file))?;
-            import.iter().filter(|_| !quiet).for_each(|import| backlog::describe(import, false));
+            if !quiet {
+                backlog::describe(&import, false);
+            }
         }
         let ids = Selection::parse(&ids.into_iter().cloned().collect::<Vec<_>>())?;
         project.store.select(&ids)?;
@@ -151,6 +156,7 @@ impl What {
             budget: self.budget,
             until: self.until,
             lasting: self.lasting,
+            watch: self.watch,
             ..Options::default()
         })
     }
@@ -159,17 +165,14 @@ impl What {
 impl Command {
     pub fn run(self) -> Result<i32> {
         match self {
-            Self::Run { what, base: Base { test, repair }, quota, detach, watch } => {
+            Self::Run { what, base: Base { test, repair }, quota, detach } => {
                 let project = writing()?;
                 if std::env::var_os(control::DETACHED).is_some() {
                     control::leave_terminal()?;
                 } else if detach {
                     return leave_running(&project, what.targets.iter().any(|target| target == "-"));
                 }
-                return start(
-                    project.clone(),
-                    Options { test, repair, quota, watch, ..what.options(&project, false)? },
-                );
+                return start(project.clone(), Options { test, repair, quota, ..what.options(&project, false)? });
             }
             Self::Plan { what, json } => {
                 let project = reading()?;
@@ -246,9 +249,7 @@ fn logs(project: &Project, task: Option<TaskId>, follow: bool, json: Json) -> Re
     let store = &project.store;
     let jobs = || match task {
         Some(id) => store.task(id).and_then(|_| store.jobs_of(id)),
-        None => store.jobs_in(
-            store.last_run()?.ok_or_else(|| problem("there has been no run yet", "`nightloop run` starts one"))?.id,
-        ),
+        None => store.jobs_in(store.some_last_run()?.id),
     };
     if json.json {
         let with_log = |job: store::ledger::JobRecord| serde_json::json!({"log": task.map(|_| morning::log_of(project, job.id, 0).0), "job": job});

@@ -41,7 +41,7 @@ pub fn tools() -> Vec<Tool> {
             update_task,
         ),
         tool("decide", "Record a choice that later work must follow.", decide),
-        tool("remember", "Save a lasting rule or trap; or change or forget one by id.", remember),
+        tool("remember", "Save a lasting rule or trap; or read, change or forget one by id.", remember),
         tool("save", "Save where this conversation stands, after each step. Fields left out are kept.", save),
         tool("spec", "Link a Markdown section to tasks; with no section, show coverage and drift.", link_spec),
         tool("run", "Control the unattended loop. Start one only when the user asks.", run),
@@ -177,17 +177,24 @@ struct Remember {
     id: Option<MemoryId>,
     #[serde(default)]
     forget: bool,
+    /// Keep it beside a near-duplicate
+    #[serde(default)]
+    force: bool,
 }
 
-fn remember(Remember { text, paths, id, forget }: Remember, _: Caller) -> Result<String> {
+fn remember(Remember { text, paths, id, forget, force }: Remember, _: Caller) -> Result<String> {
     let store = &writing()?.store;
     match (id, text) {
         (Some(id), _) if forget => store.forget_memory(id).map(|()| format!("Forgot {id}.")),
+        (Some(id), None) if paths.is_none() => Ok(store.memory(id)?.text),
+        (None, Some(text)) if force => {
+            Ok(format!("Saved as {}.", store.insert_memory(&text, &paths.unwrap_or_default(), None)?))
+        }
         (Some(id), text) => store.edit_memory(id, text.as_deref(), paths.as_deref()).map(|()| format!("Changed {id}.")),
         (None, Some(text)) if !forget => Ok(match store.remember(&text, &paths.unwrap_or_default(), None)? {
             Saved::New(id) => format!("Saved as {id}."),
             Saved::Resembles(old) => format!(
-                "Not saved: {0} says nearly the same. To change it, call again with id {0}.\n{1}",
+                "Not saved: {0} is about the same thing. Call again with id {0} to replace it, or with force to keep both.\n{1}",
                 old.id, old.text
             ),
         }),

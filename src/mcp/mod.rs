@@ -33,8 +33,8 @@ fn tool<A: serde::de::DeserializeOwned + schemars::JsonSchema + 'static>(
     about: &'static str,
     call: fn(A, Caller) -> Result<String>,
 ) -> Tool {
-    let parse = move |arguments| {
-        serde_json::from_value(arguments)
+    let parse = move |arguments: Value| {
+        serde_path_to_error::deserialize(arguments)
             .map_err(|error| problem(error.to_string(), format!("call `{name}` again as its schema says")))
     };
     Tool {

@@ -39,6 +39,9 @@ pub fn plan(forecast: &Forecast, most: usize) -> Page {
         .filter_map(|task| Some(format!("{} is due {}, and expected {}", task.id, task.due?, task.finish)));
     let stuck = left_out.iter().filter_map(|task| Some(format!("{} is due {}, and will not run", task.id, task.due?)));
     page.heading("Due dates at risk").items(late.chain(stuck).take(most));
+    let large = tasks.iter().filter(|task| task.too_large).take(most);
+    page.heading("Longer than `limits.agent_timeout`: split them, or raise it")
+        .items(large.map(|task| format!("{} takes about {}", task.id, task.agent_minutes)));
     page.heading("Milestones").items(forecast.milestones.iter().map(|(name, time)| {
         format!(
             "{name}: {}",

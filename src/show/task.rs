@@ -7,13 +7,15 @@ use super::Page;
 
 /// The title, and what else a listing needs to say.
 pub fn task_line(task: &Task) -> String {
+    let key = task.key.as_ref().filter(|key| **key != task.id.to_string());
+    let title = line(&task.spec.title, 160) + &key.map(|key| format!(" [{}]", line(key, 40))).unwrap_or_default();
     let remark = match &task.reason {
         _ if task.claimed.is_some() => "claimed".into(),
         Some(reason) => line(reason.lines().next().unwrap_or_default(), 80),
-        None if task.after.is_empty() || task.status != Status::Todo => return line(&task.spec.title, 160),
+        None if task.after.is_empty() || task.status != Status::Todo => return title,
         None => format!("after {}", few(&task.after, 4)),
     };
-    format!("{} ({remark})", line(&task.spec.title, 160))
+    format!("{title} ({remark})")
 }
 
 pub fn task(story: &Story) -> Page {
@@ -48,6 +50,11 @@ pub fn task(story: &Story) -> Page {
         ("Last attempt", story.attempt.clone()),
     ];
     page.items(fields.into_iter().filter_map(|(name, value)| Some(format!("{name:13} {}", value?))));
+    page.heading("Can this be called done?").item(if story.doubts.is_empty() {
+        "Yes.".into()
+    } else {
+        format!("No: {}.", story.doubts.join("; "))
+    });
     page.heading("Why").item(task.reason.clone().unwrap_or_default());
     page.heading("Notes").item(&spec.notes);
     page.heading("Criteria").items(&spec.criteria);
@@ -65,10 +72,5 @@ pub fn task(story: &Story) -> Page {
     }
     page.heading("Decisions").items(story.decisions.iter().map(|decision| decision.line()));
     page.heading("History").items(story.history.iter().map(|note| format!("{}: {}", note.kind, note.text)));
-    page.heading("Can this be called done?").item(if story.doubts.is_empty() {
-        "Yes.".into()
-    } else {
-        format!("No: {}.", story.doubts.join("; "))
-    });
     page
 }

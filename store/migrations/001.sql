@@ -129,11 +129,15 @@ CREATE TABLE scopes (
 ) WITHOUT ROWID;
 CREATE INDEX scopes_by_memory ON scopes (memory);
 
+-- Knowledge that was brought in from a file. The other columns are set where edits to that file are followed.
+CREATE TABLE imports (origin TEXT PRIMARY KEY, digest TEXT, memory INTEGER) WITHOUT ROWID;
+
 CREATE TABLE conversations (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     session TEXT NOT NULL UNIQUE,
     name TEXT,
     handoff TEXT,
+    started INTEGER NOT NULL,
     saved INTEGER,
     seen INTEGER NOT NULL,
     live INTEGER NOT NULL DEFAULT 0,

@@ -22,6 +22,7 @@ const TABLES: &[&str] = &[
     "landings",
     "decisions",
     "memories",
+    "imports",
     "conversations",
     "sections",
     "links",
@@ -110,6 +111,20 @@ impl Store {
             let after =
                 if task.after.is_empty() { String::new() } else { format!(", after {}", text::list(&task.after)) };
             page += &format!("- [{tick}] {} {} ({}{after})\n", task.id, task.spec.title, task.status);
+            let spec = &task.spec;
+            let fields = [
+                ("Files", text::list(&spec.files)),
+                ("Labels", text::list(&spec.labels)),
+                ("Estimate", text::list(spec.estimate_minutes)),
+                ("Due", text::list(spec.due)),
+                ("Milestone", text::list(&spec.milestone)),
+            ];
+            page.extend(
+                fields
+                    .iter()
+                    .filter(|(_, value)| !value.is_empty())
+                    .map(|(name, value)| format!("  {name}: {value}\n")),
+            );
             page += &indented(&task.spec.notes);
             page += &indented(task.reason.as_deref().unwrap_or_default());
             page.extend(task.spec.criteria.iter().map(|criterion| format!("  - {criterion}\n")));

@@ -96,9 +96,13 @@ macro_rules! id {
         impl FromStr for $name {
             type Err = anyhow::Error;
             fn from_str(text: &str) -> anyhow::Result<Self> {
+                // `T001` is how a backlog names its own items, whose ids here may be quite different.
+                let is_key = |digits: &str| digits.starts_with('0') || (digits.len() > 2 && !text.contains($letter));
                 let number = text.trim().strip_prefix([$letter, $letter.to_ascii_uppercase()]);
+                let number = number.filter(|digits| *digits == "0" || !is_key(digits));
                 number.and_then(|digits| digits.parse().ok()).map(Self).ok_or_else(|| {
-                    problem(format!("`{text}` is not a {} id", $noun), format!("ids look like {}3", $letter))
+                    let hint = format!("ids look like {}3, and stand first in each listing", $letter);
+                    problem(format!("`{text}` is not a {} id", $noun), hint)
                 })
             }
         }

@@ -36,7 +36,7 @@ fn the_brief_is_current_and_bounded_whatever_the_store_holds() {
 fn a_memory_comes_once_and_again_after_compaction_a_change_or_in_a_subagent() {
     let rig = Rig::new("");
     rig.ok(&["memory", "add", "Retry webhooks with backoff", "--path", "src/hooks/"]);
-    has(&rig.ok(&["memory", "add", "retry the webhook with a backoff"]), "m1 says nearly the same");
+    has(&rig.ok(&["memory", "add", "retry the webhook with a backoff"]), "m1 is about the same thing");
     let comes = || rig.edit_hook("a", "src/hooks/new.rs").contains("m1: ");
     assert!(comes() && !comes());
     rig.hook("a", "SessionStart", json!({"source": "compact"}));

@@ -79,3 +79,20 @@ fn a_reviewer_can_fault_a_section_and_sections_have_parents() {
     );
     has(&rig.exits(2, &["spec", "link", "docs/shop.md#shop", "--parent", "docs/shop.md#refunds"]), "its own ancestor");
 }
+
+#[test]
+fn links_stay_with_their_text_among_repeated_headings_and_a_new_figure_in_one_is_drift() {
+    let rig = Rig::new("").tasks(&["", ""]);
+    let spec = "## Errors in 30 days\nRefunds.\n## Errors in 30 days\nShipping.\n";
+    rig.commit(&[("shop.md", spec)]);
+    rig.ok(&["spec", "link", "shop.md#errors-in-30-days", "t1"]);
+    rig.ok(&["spec", "link", "shop.md#errors-in-30-days-1", "t2"]);
+    rig.run(0, &[]);
+    rig.write("shop.md", &format!("## Errors in 30 days\nLogin.\n{spec}"));
+    has(&rig.ok(&["show", "t1"]), "shop.md#errors-in-30-days-1 (verified)");
+    has(&rig.ok(&["show", "t2"]), "shop.md#errors-in-30-days-2 (verified)");
+    rig.write("shop.md", &spec.replacen("30", "60", 1));
+    has(&rig.ok(&["show", "t1"]), "shop.md#errors-in-60-days (stale)");
+    rig.ok(&["edit", "t2", "--criterion", "It is insured", "--estimate", ""]);
+    has(&rig.ok(&["show", "t2"]), "No: added after it landed: It is insured.");
+}

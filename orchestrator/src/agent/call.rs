@@ -93,7 +93,7 @@ impl Crew {
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
             "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
-        "BASH_DEFAULT_TIMEOUT_MS": "600000",
+            "BASH_DEFAULT_TIMEOUT_MS": "600000",
         });
         for (name, value) in fixed.as_object().into_iter().flatten() {
             environment.set(name, value.as_str().unwrap_or_default());

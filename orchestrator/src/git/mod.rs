@@ -29,3 +29,8 @@ impl Commit {
 pub fn task_ref(task: store::TaskId) -> String {
     format!("refs/nightloop/tasks/{task}")
 }
+
+/// The branch on which work for the user's branch `base` lands.
+pub fn landing_branch(base: &str) -> String {
+    format!("nightloop/{base}")
+}

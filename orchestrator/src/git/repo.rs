@@ -60,7 +60,8 @@ impl Repo {
 
     /// The landing branch and the user's own, as far as they exist.
     pub fn tips(&self) -> Vec<Commit> {
-        let landing = self.branch().ok().and_then(|base| self.resolve(&format!("refs/heads/nightloop/{base}")));
+        let landing =
+            self.branch().ok().and_then(|base| self.resolve(&format!("refs/heads/{}", super::landing_branch(&base))));
         landing.into_iter().chain(self.resolve("HEAD")).collect()
     }
 

@@ -30,7 +30,7 @@ pub struct Branch {
 
 impl Branch {
     pub fn name(&self) -> String {
-        format!("nightloop/{}", self.base_name)
+        crate::git::landing_branch(&self.base_name)
     }
 
     /// Works out the tip, and notes the landings that the user has taken in. It moves nothing. If lock files
@@ -38,7 +38,7 @@ impl Branch {
     pub(crate) async fn follow(workshop: &Workshop, worktree: u32, purpose: Use) -> Result<Self> {
         let (project, git) = (&workshop.project, workshop.project.git());
         let (repo, base_name) = (&project.repo, project.repo.branch()?);
-        let name = format!("nightloop/{base_name}");
+        let name = crate::git::landing_branch(&base_name);
         refuse_if_unusable(project, &name).await?;
         let (base, at) = (repo.resolve("HEAD"), repo.resolve(&format!("refs/heads/{name}")));
         let last: Option<Commit> = project.store.fact(&followed(&name))?;

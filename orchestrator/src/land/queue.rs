@@ -49,6 +49,7 @@ impl Site {
 
         let (mut tip, mut landings) = (branch.tip.clone(), Vec::new());
         for (Subject { task, progress, .. }, tree) in batch.iter().zip(trees) {
+            let spec = project.store.task(*task)?.spec;
             let mut landing = Landing {
                 id: uuid::Uuid::new_v4().to_string(),
                 state: LandingState::Pending,
@@ -60,14 +61,12 @@ impl Site {
                 rounds: progress.round(),
                 gates: recipe.gates.iter().map(|gate| gate.name.clone()).collect(),
                 verdict: progress.review.as_ref().map(|(_, review)| text::clip(&review.summary, 2_000).into()),
+                criteria: spec.criteria.iter().map(text::digest).collect(),
                 warnings: progress.warnings.clone(),
                 ..Landing::default()
             };
-            let message = message(
-                &project.store.task(*task)?.spec.title,
-                &progress.summary,
-                &[format!("Nightloop-Task: {task}"), landing.trailer()],
-            );
+            let message =
+                message(&spec.title, &progress.summary, &[format!("Nightloop-Task: {task}"), landing.trailer()]);
             let parents = [&tip];
             let (commit, changes) =
                 tokio::try_join!(workshop.commit(&tree, &parents, &message), git.changes(&tip.0, &tree.0))?;

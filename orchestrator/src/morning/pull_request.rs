@@ -14,7 +14,7 @@ const BODY_BYTES: usize = 60_000;
 /// Pushes the landing branch, and opens or updates its pull request. Returns the URL.
 pub async fn pull_request(project: &Project, remote: Option<&str>, body: &str) -> Result<String> {
     let base = project.repo.branch()?;
-    let (name, configured) = (format!("nightloop/{base}"), project.repo.config(&format!("branch.{base}.remote")));
+    let (name, configured) = (crate::git::landing_branch(&base), project.repo.config(&format!("branch.{base}.remote")));
     let landings = project.store.unaccepted_landings(&name)?;
     if landings.is_empty() {
         return Err(problem(format!("{name} has no work that {base} lacks"), "`nightloop run` lands some"));

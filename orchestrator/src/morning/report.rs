@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
-use store::knowledge::{Decision, Section, SectionState};
+use store::knowledge::{Decision, Section};
 use store::ledger::{JobRecord, Landing, QuotaSample, Run, SessionRecord};
 use store::queue::{Filter, Status, Task};
-use store::{Minutes, RunId, Store, TaskId, Time, Usd, problem};
+use store::{Minutes, RunId, Store, TaskId, Time, Usd};
 
 use crate::Project;
 use crate::run::Lock;
@@ -71,7 +71,7 @@ impl From<Task> for Need {
 /// Of the run `id`, or of the last.
 pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
     let store = &project.store;
-    let last = store.last_run()?.ok_or_else(|| problem("there has been no run yet", "`nightloop run` starts one"))?;
+    let last = store.some_last_run()?;
     let run = id.map_or(Ok(last.clone()), |id| store.run(id))?;
     let live = run.ended.is_none() && Lock::is_held(project);
     let title = |id: TaskId| store.task(id).map(|task| task.spec.title);
@@ -91,7 +91,6 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
     let not_run = others
         .filter_map(|(id, why)| Some(Titled { title: title(*id).ok()?, item: NotRun { id: *id, why: why.clone() } }))
         .collect();
-    let drifted = |section: &Section| matches!(section.state, SectionState::Stale | SectionState::NeedsFix);
     let last_sign = || store.jobs_in(run.id).ok()?.iter().map(|job| job.ended.unwrap_or(job.started)).max();
     Ok(Report {
         live,
@@ -100,7 +99,7 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
         decisions,
         not_run,
         filed: store.filed_in(run.id)?,
-        sections: crate::spec::refresh(project)?.into_iter().filter(drifted).collect(),
+        sections: crate::spec::refresh(project)?.into_iter().filter(Section::has_drifted).collect(),
         sessions: store.sessions(run.id)?,
         minutes: run.ended.or(live.then(Time::now)).or_else(last_sign).unwrap_or(run.started).since(run.started).into(),
         cost_usd: store.run_totals(run.id)?.1,
@@ -114,7 +113,7 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
 /// The last run's report, but with all that the landing branch holds, from however many runs.
 pub fn report_for_review(project: &Project) -> Result<Report> {
     let mut report = report(project, None)?;
-    report.run.branch = format!("nightloop/{}", project.repo.branch()?);
+    report.run.branch = crate::git::landing_branch(&project.repo.branch()?);
     (report.landed, report.decisions) =
         with_decisions(&project.store, project.store.unaccepted_landings(&report.run.branch)?)?;
     Ok(Report { awaiting_accept: 0, ..report })

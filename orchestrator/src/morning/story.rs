@@ -47,6 +47,14 @@ pub fn story(project: &Project, id: TaskId) -> Result<Story> {
                 (landing.verdict.is_none() && !task.spec.criteria.is_empty())
                     .then(|| "no reviewer has judged its criteria".into()),
             );
+            let is_late = |criterion: &&String| !landing.criteria.contains(&store::text::digest(criterion));
+            doubts.extend(
+                task.spec
+                    .criteria
+                    .iter()
+                    .filter(is_late)
+                    .map(|criterion| format!("added after it landed: {criterion}")),
+            );
             doubts.extend(crate::gate::is_untested(&landing.warnings).then(|| "no test covers it".into()));
         }
     }

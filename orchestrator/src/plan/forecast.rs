@@ -50,6 +50,8 @@ pub struct Planned {
     pub agent_minutes: Minutes,
     pub due: Option<Date>,
     pub at_risk: bool,
+    /// Its developer would be stopped for taking too long.
+    pub too_large: bool,
     /// What it waits for last.
     #[serde(skip)]
     behind: Option<TaskId>,
@@ -128,8 +130,9 @@ impl World for Expected<'_> {
 
 /// With no deadline, the forecast extends over the schedule's windows, as `run --watch` would.
 pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> {
-    let (now, tips, watch) = (Time::now(), project.repo.tips(), options.until.is_none() && options.lasting.is_none());
-    let limits = Options { watch, ..options.clone() }.limits(&project.settings()?, false)?;
+    let (now, tips, settings) = (Time::now(), project.repo.tips(), project.settings()?);
+    let watch = options.watch || (options.until.is_none() && options.lasting.is_none());
+    let limits = Options { watch, ..options.clone() }.limits(&settings, false)?;
     let queue = Queue::load(project, &options.scope, &tips, None)?;
     let entries = queue.entries(project, &queue.guesser(project, tips.first()).await?)?;
     let pace = project.store.pace()?;
@@ -144,7 +147,7 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
     let (_, early) = simulate(scheduler, entries.clone(), now, &mut world);
 
     let lands = |id: TaskId| world.spans.get(&id).is_some_and(|(_, finish)| finish.is_some());
-    let tasks = describe(&world, &queue);
+    let tasks = describe(&world, &queue, settings.limits.agent_timeout.0);
     let left_out = |id: &TaskId| {
         let cause = early.as_deref().map_or("there is no time for it".into(), |early| format!("will not fit: {early}"));
         let spec = &queue.tasks[id].spec;
@@ -177,7 +180,7 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
     Ok(Forecast { sessions, left_out, critical_path, milestones, start, finish, cost_usd: world.cost, pace, tasks })
 }
 
-fn describe(world: &Expected, queue: &Queue) -> Vec<Planned> {
+fn describe(world: &Expected, queue: &Queue, timeout: Minutes) -> Vec<Planned> {
     /// A task that started this many places earlier has long let go of its files.
     const RECENT: usize = 40;
     let mut tasks = Vec::new();
@@ -205,6 +208,7 @@ fn describe(world: &Expected, queue: &Queue) -> Vec<Planned> {
             start,
             finish,
             agent_minutes: world.pace.agent_time(entry.estimate),
+            too_large: world.pace.agent_time(entry.estimate) > timeout,
             due: spec.due,
             at_risk: spec.due.is_some_and(|due| finish.local().date() > due),
             behind: entry

@@ -1,6 +1,7 @@
 //! From the queue to a plan: which tasks a run takes, which files they touch, and when they will be done.
 
 mod calendar;
+pub mod draft;
 mod footprint;
 mod forecast;
 mod guess;

@@ -1,5 +1,6 @@
 //! Notices sections that have fallen behind the code, follows those that moved, and reports coverage.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -31,21 +32,13 @@ pub struct Linked {
 /// Brings every section's state in line with the files, following new headings and moved files.
 pub fn refresh(project: &Project) -> Result<Vec<Section>> {
     let (store, view) = (&project.store, View::of(project));
-    let mut markdown = None;
-    for name in store.sections()?.into_iter().map(|section| section.name) {
-        let Some(old) = store.section(&name)? else { continue };
+    follow_moves(project, &view)?;
+    for old in store.sections()? {
         let mut section = old.clone();
-        if view.find(&name).is_none()
-            && let Some(new) = moved_to(&view, &old, markdown.get_or_insert_with(|| markdown_files(project)))
-            && store.section(&new)?.is_none()
-        {
-            store.atomically(|| store.rename_section(&name, &new))?;
-            section.name = new;
-        }
         let found = view.find(&section.name);
         let drift = match (&found, &section.verified_as) {
             (None, _) => Some("its heading is gone; link it again under its new name, or unlink it"),
-            (Some(found), Some((text, _))) if found.digest != *text => Some("its text has changed"),
+            (Some(found), Some((text, _))) if found.demand != *text => Some("its text has changed"),
             (_, Some((_, files))) if digest_files(&section.files, |file| view.blob(file)) != *files => {
                 Some("the files that carry it have changed")
             }
@@ -61,6 +54,34 @@ pub fn refresh(project: &Project) -> Result<Vec<Section>> {
         }
     }
     store.sections()
+}
+
+fn follow_moves(project: &Project, view: &View) -> Result<()> {
+    let (store, sections) = (&project.store, project.store.sections()?);
+    let (mut markdown, mut moves) = (None, BTreeMap::new());
+    for old in &sections {
+        let new = match view.find(&old.name) {
+            None => moved_to(view, old, markdown.get_or_insert_with(|| markdown_files(project))),
+            // Repeated headings are numbered, so a new one above takes over the anchor of those below.
+            Some(found) if found.digest != old.last_seen => moved_to(view, old, &[old.file_and_anchor().0.into()]),
+            Some(_) => None,
+        };
+        moves.extend(new.filter(|new| *new != old.name).map(|new| (new, &*old.name)));
+    }
+    // A section cannot take the name of one that stays.
+    while let Some(stays) =
+        sections.iter().find(|one| moves.contains_key(&one.name) && !moves.values().any(|old| *old == one.name))
+    {
+        moves.remove(&stays.name);
+    }
+    if moves.is_empty() {
+        return Ok(());
+    }
+    // In two steps, since one may move to the name that another leaves.
+    store.atomically(|| {
+        moves.iter().try_for_each(|(new, old)| store.rename_section(old, &format!("\n{new}")))?;
+        moves.keys().try_for_each(|new| store.rename_section(&format!("\n{new}"), new))
+    })
 }
 
 fn markdown_files(project: &Project) -> Vec<String> {
@@ -136,9 +157,7 @@ pub fn uncovered(project: &Project, traces: &[Trace]) -> Vec<String> {
 pub fn file_tasks(project: &Project) -> Result<Vec<TaskId>> {
     let (store, mut filed) = (&project.store, Vec::new());
     for Trace { section, tasks } in status(project)? {
-        if !matches!(section.state, SectionState::Stale | SectionState::NeedsFix)
-            || tasks.iter().any(|task| !task.status.is_closed())
-        {
+        if !section.has_drifted() || tasks.iter().any(|task| !task.status.is_closed()) {
             continue;
         }
         let since =

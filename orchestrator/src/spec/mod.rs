@@ -104,7 +104,8 @@ pub async fn verify(project: &Project, typed: &str, files: &[String]) -> Result<
             "name those that do with --file, so that a change to them is noticed",
         ));
     }
-    let verified_as = Some((section.last_seen.clone(), digest_files(&section.files, |file| view.blob(file))));
+    let verified_as =
+        view.find(&section.name).map(|found| (found.demand, digest_files(&section.files, |file| view.blob(file))));
     let commit = project.repo.tips().first().map(|tip| tip.0.clone());
     project.store.save_section(&Section {
         state: SectionState::Verified,
@@ -137,7 +138,7 @@ pub(crate) fn verify_landing(project: &Project, landing: &Landing, review: &Revi
         let carriers: std::collections::BTreeSet<&str> =
             carriers.iter().map(|path| path.text()).filter(|path| *path != file).collect();
         section.files = carriers.into_iter().take(MOST_FILES).map(Into::into).collect();
-        let verified_as = Some((found.digest.clone(), digest_files(&section.files, |file| repo.entry(&commit, file))));
+        let verified_as = Some((found.demand, digest_files(&section.files, |file| repo.entry(&commit, file))));
         let commit = Some(commit.0.clone());
         project.store.save_section(&Section {
             state: SectionState::Verified,

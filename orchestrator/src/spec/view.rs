@@ -10,18 +10,25 @@ use store::text;
 use crate::Project;
 use crate::git::Commit;
 
-/// A section's heading and text, and a digest of the text alone, which survives a new heading.
 #[derive(Clone, PartialEq)]
 pub(super) struct Found {
+    /// Its heading and text.
     pub whole: String,
+    /// Of the text alone, by which it is known under a new heading.
     pub digest: String,
+    /// Of what it demands: the text, and the figures in its heading, or the heading if there is no text.
+    pub demand: String,
 }
 
 impl Found {
     pub fn from(part: &Part) -> Self {
+        let body = text::line(part.body, usize::MAX);
+        let unnumbered = part.heading.trim_start_matches(|c: char| !c.is_alphabetic());
+        let demanded: String = unnumbered.chars().filter(|c| c.is_numeric() || body.is_empty()).collect();
         Self {
             whole: part.whole.trim().replace('\r', ""),
-            digest: text::digest(part.body.split_whitespace().collect::<Vec<_>>().join(" ")),
+            digest: text::digest(&body),
+            demand: text::digest(format!("{demanded}\n{body}")),
         }
     }
 }

@@ -8,11 +8,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::item::State;
-use super::matching::{Known, match_items};
+use super::matching::{Known, doubts, match_items};
 use super::{Backlog, Item};
-use crate::knowledge::Author;
 use crate::queue::{Origin, Spec, Status, Task};
-use crate::{Store, TaskId, problem, text};
+use crate::{Store, TaskId, problem};
 
 /// What an import changed.
 #[derive(Debug, Default, Serialize)]
@@ -30,6 +29,9 @@ pub struct Import {
     pub skipped: Vec<String>,
     pub memories: usize,
     pub decisions: usize,
+    /// How many records came back, if it was an export.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<usize>,
 }
 
 /// An item as it stood at the last import.
@@ -83,6 +85,12 @@ impl Store {
                     let sql = "UPDATE tasks SET source = ?, key = ?, position = ?, imported = ? WHERE id = ?";
                     self.execute(sql, (&backlog.source, &item.key, position as u32, &now, ids[position]))?;
                 }
+            }
+            for (position, why) in doubts(&backlog, &known, &matches) {
+                let name = format!("{} {}", ids[position], backlog.items[position].spec.title);
+                self.set_status(ids[position], Status::Held, Some(&why))?;
+                report.added.retain(|added| *added != name);
+                report.held.push(format!("{name}: {why}"));
             }
             let present: HashSet<&TaskId> = ids.iter().collect();
             for (task, before) in known
@@ -210,34 +218,6 @@ impl Store {
             _ if old.is_none() => report.added.push(name),
             _ if (reworded || relinked || moved) && !status.is_closed() => report.updated.push(name),
             _ => {}
-        }
-        Ok(())
-    }
-
-    fn import_knowledge(&self, backlog: &Backlog, report: &mut Import) -> Result<()> {
-        for (memory, paths) in &backlog.memories {
-            if !self.has_memory(memory)? {
-                self.insert_memory(memory, paths, None)
-                    .with_context(|| format!("the memory \"{}\"", text::line(memory, 60)))?;
-                report.memories += 1;
-            }
-        }
-        if !backlog.decisions.is_empty() {
-            let mut known: HashSet<_> =
-                self.all_decisions()?.into_iter().map(|made| (made.ruling.decision, made.ruling.confidence)).collect();
-            for ruling in
-                backlog.decisions.iter().filter(|ruling| known.insert((ruling.decision.clone(), ruling.confidence)))
-            {
-                self.decide(ruling, Author::default())?;
-                report.decisions += 1;
-            }
-        }
-        for (name, handoff) in &backlog.conversations {
-            let id = self.join_conversation(name)?;
-            if self.conversation(&id.to_string())?.name.is_none() {
-                self.name_conversation(id, name)?;
-                self.save_handoff(id, handoff.clone())?;
-            }
         }
         Ok(())
     }

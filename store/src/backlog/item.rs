@@ -91,7 +91,7 @@ pub enum Tick {
     },
 }
 
-/// Strings `stages` together: each open item follows the open items of the last stage that had any.
+/// Strings `stages` together: each item follows the open or waiting items of the last stage that had any.
 pub(super) fn in_order(items: &mut [Item], stages: impl IntoIterator<Item = Vec<usize>>) {
     let mut earlier: Vec<usize> = Vec::new();
     for stage in stages {
@@ -105,7 +105,8 @@ pub(super) fn in_order(items: &mut [Item], stages: impl IntoIterator<Item = Vec<
         for &place in &stage {
             items[place].follows.extend(&earlier);
         }
-        let open: Vec<_> = stage.into_iter().filter(|&place| items[place].state == State::Open).collect();
+        let is_to_come = |state: &State| *state == State::Open || super::formats::shelved::is_waiting(state);
+        let open: Vec<_> = stage.into_iter().filter(|&place| is_to_come(&items[place].state)).collect();
         if !open.is_empty() {
             earlier = open;
         }

@@ -22,7 +22,26 @@ pub struct Known {
 
 impl Known {
     fn would_swallow(&self, item: &Item) -> bool {
-        self.task.status == Status::Done && item.state != State::Done
+        (self.task.status == Status::Done || self.was_skipped_here()) && item.state != State::Done
+    }
+
+    fn was_skipped_here(&self) -> bool {
+        self.task.status == Status::Skipped && !matches!(self.state, State::Dropped(_))
+    }
+
+    /// Something has happened to it here, which another item must not inherit.
+    fn has_history(&self) -> bool {
+        self.task.status != self.state.status().0 || self.task.spec != self.spec
+    }
+
+    /// Why only a person can say whether `item`, which matched nothing, is this task in other words.
+    fn doubt(&self, item: &Item) -> Option<String> {
+        let (id, title) = (self.task.id, &self.spec.title);
+        if self.was_skipped_here() && self.likeness(item) >= ALIKE {
+            return Some(format!("it reads like {id}, which you skipped; `retry` runs it"));
+        }
+        let is_respelt = self.would_swallow(item) && !self.was_ticked_unlike(item) && respelt(title, &item.spec.title);
+        is_respelt.then(|| format!("it reads like {id}, which is done; `done` if it is the same, or `retry` to run it"))
     }
 
     fn likeness(&self, item: &Item) -> f64 {
@@ -35,13 +54,29 @@ impl Known {
     }
 
     fn is_only_reworded(&self, item: &Item) -> bool {
-        let remark = item
-            .spec
-            .title
-            .strip_prefix(&self.spec.title)
-            .is_some_and(|rest| rest.trim_start().starts_with(['(', '—', '–']));
+        let remark = item.spec.title.strip_prefix(&self.spec.title).is_some_and(|rest| {
+            [" (", " [", " #", " @", " —", " –", " http"].iter().any(|start| rest.starts_with(start))
+        });
         !self.was_ticked_unlike(item) && (remark || words::same_request(&item.spec.title, &self.spec.title))
     }
+}
+
+/// Whether two titles differ only as a slip of the finger in a long word would make them.
+fn respelt(a: &str, b: &str) -> bool {
+    let is_slip = |(a, b): (&str, &str)| a == b || (a.len().max(b.len()) >= 5 && !a.contains(char::is_numeric));
+    strsim::damerau_levenshtein(a, b) <= 2 && a.split(' ').zip(b.split(' ')).all(is_slip)
+}
+
+/// The new items that may be a closed task whose own item has gone, each with the reason to hold it.
+pub fn doubts(backlog: &Backlog, known: &[Known], matches: &[Option<usize>]) -> Vec<(usize, String)> {
+    let taken: HashSet<&usize> = matches.iter().flatten().collect();
+    let gone = known.iter().enumerate().filter(|(place, old)| !taken.contains(place) && old.task.status.is_closed());
+    let gone: Vec<&Known> =
+        gone.map(|(_, old)| old).filter(|old| !backlog.partial && old.state == State::Open).collect();
+    let new =
+        backlog.items.iter().enumerate().filter(|(place, item)| matches[*place].is_none() && item.state == State::Open);
+    let doubt = |(place, item)| Some((place, gone.iter().find_map(|old| old.doubt(item))?));
+    new.take(MOST_COMPARISONS / gone.len().max(1)).filter_map(doubt).collect()
 }
 
 /// For each item, its place in `known`.
@@ -54,7 +89,13 @@ pub fn match_items(backlog: &Backlog, known: &[Known]) -> Vec<Option<usize>> {
     matches.by(|_, spec| Some((&spec.title, &spec.notes)), keys_allow);
     matches.by(|_, spec| Some(&spec.title), |item, old| keys_allow(item, old) && !old.was_ticked_unlike(item));
     // Most tools number each new plan from 1 again.
-    matches.by(|key, _| key, |item, old| !old.would_swallow(item) || old.is_only_reworded(item));
+    matches.by(
+        |key, _| key,
+        |item, old| match old.would_swallow(item) {
+            true => old.is_only_reworded(item),
+            false => backlog.strict || !old.has_history() || old.likeness(item) >= ALIKE,
+        },
+    );
 
     let new: Vec<usize> = (0..backlog.items.len()).filter(|&place| matches.of_item[place].is_none()).collect();
     let old: Vec<usize> = (0..known.len()).filter(|place| !matches.taken.contains(place)).collect();

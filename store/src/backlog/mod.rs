@@ -3,6 +3,7 @@
 mod formats;
 mod import;
 mod item;
+mod knowledge;
 mod matching;
 pub mod outline;
 mod source;

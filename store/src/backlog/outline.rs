@@ -8,7 +8,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
 static BULLET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(\s*)(?:([-*+•·・‣◦▪–—]|\d+[.)])\s*)?(?:\[([^\]\n]?)\](\*?)(?:\s+|$|([^\s(:\[]))|([☐☑☒])\s*)?")
+    Regex::new(r"^(\s*)(?:([-*+•·・‣◦▪–—]|\d+[.)])\s*)?(?:[\[［]( ?[xX] ?| {2,3}|[^\]］\n]?)[\]］](\*?)(?:\s+|$|([^\s(:\[]))|([☐☑☒])\s*)?")
         .unwrap()
 });
 /// A line that people use as a heading: all bold, a few words and a colon, or the summary of a folded part.
@@ -62,7 +62,10 @@ impl Checkbox {
 }
 
 fn events(markdown: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
-    Parser::new_ext(markdown, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
+    // Two rules with a list between them are not front matter.
+    let is_keyed = front_matter(markdown).is_some_and(|(head, _)| head.trim_start().starts_with(char::is_alphabetic));
+    let options = if is_keyed { Options::ENABLE_YAML_STYLE_METADATA_BLOCKS } else { Options::empty() };
+    Parser::new_ext(markdown, options).into_offset_iter()
 }
 
 pub fn parts(markdown: &str) -> Vec<Part<'_>> {
@@ -126,7 +129,7 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
     let mut above: Vec<(usize, &Part)> = Vec::new();
     // The list items that are open, outermost first: indentation, and a box or a plain bullet's text.
     let mut open: Vec<(usize, Result<usize, &str>)> = Vec::new();
-    let (mut end, mut label) = (0, None);
+    let (mut end, mut label, mut title_end) = (0, None, None);
     for raw in markdown.split_inclusive('\n') {
         let (start, line) = (end, raw.trim_end());
         end += raw.len();
@@ -139,12 +142,20 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
             label = None;
         }
         let Some(found) = BULLET.captures(line).filter(|_| !line.is_empty()) else { continue };
-        let indent = found[1].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
-        open.retain(|(outer, _)| *outer < indent);
-        let parent = open.iter().rev().find_map(|(_, item)| item.ok());
+        let indent: usize = found[1].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
         let rest = &line[found.get(5).map_or(found[0].len(), |first| first.start())..];
+        let is_wrapped = found[0] == found[1] && rest.starts_with(char::is_lowercase) && !rest.contains(':');
+        if let Some(checkbox) = boxes.last_mut().filter(|_| is_wrapped && title_end == Some(start)) {
+            checkbox.text += &format!(" {rest}");
+            title_end = Some(end);
+            continue;
+        }
+        // One stray space before a bullet does not nest it.
+        let least_step = if found.get(2).is_some() { 2 } else { 1 };
+        open.retain(|(outer, _)| outer + least_step <= indent);
+        let parent = open.iter().rev().find_map(|(_, item)| item.ok());
         // Without a bullet, `[1] Some source` is a footnote.
-        let is_box = |mark: &regex::Match| found.get(2).is_some() || " xX☐☑☒".contains(mark.as_str());
+        let is_box = |mark: &regex::Match| found.get(2).is_some() || "xX☐☑☒".contains(mark.as_str().trim());
         match found.get(3).or(found.get(6)).filter(|mark| !is_literal && is_box(mark)) {
             Some(mark) => {
                 let bullets = open.iter().filter_map(|(_, item)| item.err());
@@ -166,6 +177,7 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
                     part: above.last().map(|(place, _)| *place),
                 });
                 open.push((indent, Ok(boxes.len() - 1)));
+                title_end = Some(end);
             }
             None => match parent {
                 Some(parent) => {
@@ -185,6 +197,19 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
         }
     }
     boxes
+}
+
+/// Says of each line that looks like an open box, but is not among `boxes`, that it was left out.
+pub fn stray_boxes(markdown: &str, boxes: &[Checkbox]) -> Vec<String> {
+    static OPEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^[^\w\n]*(?:\d+[.)] *)?\[ \] +\S.*").unwrap());
+    let is_stray = |line: &regex::Match| {
+        let next = boxes.partition_point(|checkbox| checkbox.mark_range.start < line.start());
+        boxes.get(next).is_none_or(|checkbox| checkbox.mark_range.start >= line.end())
+    };
+    let remark = |line: regex::Match| {
+        format!("\"{}\": it is in code, a comment, a quotation or a heading", crate::text::line(line.as_str(), 60))
+    };
+    OPEN.find_iter(markdown).filter(is_stray).map(remark).collect()
 }
 
 /// Splits a file into its YAML front matter and its body.

@@ -141,18 +141,20 @@ impl Input {
     fn parse_markdown(file: &File) -> Result<Backlog> {
         refuse_past_limit(file.text.lines().filter(|line| line.starts_with("- [")).count(), &file.path)?;
         let (boxes, parts) = (outline::checkboxes(&file.text), outline::parts(&file.text));
-        if formats::spec_kit::recognises(&boxes, &parts) {
-            Ok(formats::spec_kit::read(file, &boxes, &parts))
+        let mut backlog = if formats::spec_kit::recognises(&boxes, &parts) {
+            formats::spec_kit::read(file, &boxes, &parts)
         } else if formats::kiro::recognises(file, &boxes) {
-            Ok(formats::kiro::read(file, &boxes))
+            formats::kiro::read(file, &boxes)
         } else if file.text.starts_with(crate::export::HEADING) {
-            Err(problem(
+            return Err(problem(
                 format!("{} is an export for reading", file.path.display()),
                 "import what `export --json` writes",
-            ))
+            ));
         } else {
-            Ok(formats::checklist::read(file, &boxes, &parts))
-        }
+            formats::checklist::read(file, &boxes, &parts)
+        };
+        backlog.skipped.extend(outline::stray_boxes(&file.text, &boxes));
+        Ok(backlog)
     }
 }
 

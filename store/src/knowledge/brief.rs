@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
-use super::{Conversation, Decision, SectionState};
+use super::{Conversation, Decision, Handoff, Section};
 use crate::queue::{Filter, Status, Task};
 use crate::text::{self, line};
 use crate::{ConversationId, Store};
 
-const MOST_BYTES: usize = 6_000;
+/// Leaves room under 6,000 for the last line.
+const MOST_BYTES: usize = 5_930;
 
 const HEAD: &str = "# Project brief (nightloop)\nSave as you go with nightloop's tools: `decide` for a choice that \
     should last, `remember` for a rule or trap, `save` for where things stand.\n";
@@ -20,15 +21,13 @@ impl Store {
         let own = self.conversations_where("WHERE id = ? AND saved IS NOT NULL", [reader])?;
         saved.retain(|other| Some(other.id) != reader);
         saved.splice(0..0, own);
-        let latest = saved.first().map(|conversation| conversation.handoff.clone()).unwrap_or_default();
-        let items = |items: Option<Vec<String>>| items.into_iter().flatten().take(6).map(|item| line(&item, 200));
         let with_status = |status| self.task_page(&Filter { status: Some(status), ..Filter::default() }, 6);
         let titled = |task: &Task| format!("{} {}", task.id, line(&task.spec.title, 120));
         let because = |task: &Task| line(task.reason.as_deref().unwrap_or_default(), 200);
 
-        let mut next: Vec<_> = items(latest.next).collect();
+        let mut next = current(&saved, |handoff| &handoff.next);
         next.extend(self.ready_tasks(6)?.iter().map(titled));
-        let mut open: Vec<_> = items(latest.questions).collect();
+        let mut open = current(&saved, |handoff| &handoff.questions);
         open.extend(
             with_status(Status::Blocked)?.iter().map(|task| format!("{} asks: {}", titled(task), because(task))),
         );
@@ -37,23 +36,22 @@ impl Store {
             self.live_conversations(6)?.iter().filter(|other| Some(other.id) != reader).filter_map(activity).collect();
         live.extend(with_status(Status::Running)?.iter().map(|task| format!("an agent is on {}", titled(task))));
         live.extend(self.claimed_tasks()?.iter().take(4).map(|task| format!("a person has claimed {}", titled(task))));
-        let decisions = self.settled_decisions(0, 40)?.iter().map(Decision::line).collect();
 
         let mut brief = HEAD.to_owned();
         for (title, lines, share) in [
             ("Where we are", self.whereabouts(&saved)?, 1_300),
             ("Next", next, 900),
             ("Open questions", open, 900),
-            ("Files to start from", items(latest.files).collect(), 450),
+            ("Files to start from", current(&saved, |handoff| &handoff.files), 450),
             ("Going on now", live, 600),
-            ("Decisions in force", decisions, MOST_BYTES),
         ] {
-            let heading = format!("\n## {title}\n");
-            let room = share.min(MOST_BYTES.saturating_sub(brief.len() + heading.len()));
-            let lines = text::within(lines.iter().map(|line| format!("- {line}")), room);
-            if !lines.is_empty() {
-                brief += &format!("{heading}{}\n", lines.join("\n"));
-            }
+            append(&mut brief, title, lines, share);
+        }
+        let decisions = self.settled_decisions(0, 40)?.iter().map(Decision::line).collect();
+        let shown = append(&mut brief, "Decisions in force", decisions, MOST_BYTES);
+        match self.count_settled_decisions()?.saturating_sub(shown) {
+            0 => {}
+            older => brief += &format!("- {older} older ones: `search` before you propose a design.\n"),
         }
         Ok(brief)
     }
@@ -74,9 +72,9 @@ impl Store {
             ));
         }
         let stale: Vec<_> =
-            self.sections()?.into_iter().filter(|s| s.state == SectionState::Stale).map(|s| s.name).collect();
+            self.sections()?.into_iter().filter(Section::has_drifted).map(|section| section.name).collect();
         if !stale.is_empty() {
-            lines.push(line(&format!("Stale spec sections: {}", text::few(&stale, 3)), 220));
+            lines.push(line(&format!("Spec sections that are stale or need a fix: {}", text::few(&stale, 3)), 220));
         }
         for (place, conversation) in saved.iter().enumerate() {
             if let Some(summary) = &conversation.handoff.summary {
@@ -86,6 +84,31 @@ impl Store {
         }
         Ok(lines)
     }
+}
+
+/// Adds as many of `lines` as fit in `share` bytes, and returns how many that was.
+fn append(brief: &mut String, title: &str, lines: Vec<String>, share: usize) -> usize {
+    let heading = format!("\n## {title}\n");
+    let room = share.min(MOST_BYTES.saturating_sub(brief.len() + heading.len()));
+    let lines = text::within(lines.iter().map(|line| format!("- {line}")), room);
+    if !lines.is_empty() {
+        *brief += &format!("{heading}{}\n", lines.join("\n"));
+    }
+    lines.len()
+}
+
+/// One list of the handoffs. A conversation's list replaces those that it could read when it started, but not
+/// those of conversations that ran beside it.
+fn current(saved: &[Conversation], list: impl Fn(&Handoff) -> &Option<Vec<String>>) -> Vec<String> {
+    let having: Vec<&Conversation> = saved.iter().filter(|one| list(&one.handoff).is_some()).collect();
+    let is_replaced = |one: &Conversation| having.iter().any(|later| Some(later.started) > one.saved);
+    let standing: Vec<_> = having.iter().filter(|one| !is_replaced(one)).collect();
+    let mut lines = Vec::new();
+    for one in &standing {
+        let from = if standing.len() > 1 { format!(" ({})", one.id) } else { String::new() };
+        lines.extend(list(&one.handoff).iter().flatten().take(6 / standing.len()).map(|item| line(item, 200) + &from));
+    }
+    lines
 }
 
 fn activity(conversation: &Conversation) -> Option<String> {

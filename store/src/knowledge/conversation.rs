@@ -32,6 +32,8 @@ pub struct Conversation {
     pub id: ConversationId,
     pub name: Option<String>,
     pub live: bool,
+    pub started: Time,
+    pub saved: Option<Time>,
     pub seen: Time,
     pub last_edit: Option<String>,
     #[serde(flatten)]
@@ -45,15 +47,16 @@ impl Conversation {
 }
 
 fn conversation(row: &Row) -> rusqlite::Result<Conversation> {
-    let (id, name, live, seen, last_edit, handoff): (_, _, bool, Time, _, Option<Handoff>) = row.try_into()?;
+    let (id, name, live, started, saved, seen, last_edit, handoff): (_, _, bool, _, _, Time, _, Option<Handoff>) =
+        row.try_into()?;
     let live = live && Time::now().since(seen) < SILENCE;
-    Ok(Conversation { id, name, live, seen, last_edit, handoff: handoff.unwrap_or_default() })
+    Ok(Conversation { id, name, live, started, saved, seen, last_edit, handoff: handoff.unwrap_or_default() })
 }
 
 impl Store {
     pub(crate) fn conversations_where(&self, clause: &str, params: impl Params) -> Result<Vec<Conversation>> {
         self.rows(
-            &format!("SELECT id, name, live, seen, last_edit, handoff FROM conversations {clause}"),
+            &format!("SELECT id, name, live, started, saved, seen, last_edit, handoff FROM conversations {clause}"),
             params,
             conversation,
         )
@@ -84,7 +87,7 @@ impl Store {
             return Ok(id);
         }
         self.execute(
-            "INSERT OR IGNORE INTO conversations (session, seen, news) SELECT ?, ?, coalesce(max(id), 0) FROM news",
+            "INSERT OR IGNORE INTO conversations (session, started, seen, news) SELECT ?1, ?2, ?2, coalesce(max(id), 0) FROM news",
             (session, Time::now()),
         )?;
         self.join_conversation(session)
@@ -123,6 +126,9 @@ impl Store {
     pub fn fork_conversation(&self, from: &str, name: &str) -> Result<ConversationId> {
         self.atomically(|| {
             let from = self.conversation(from)?;
+            if let Ok(other) = self.conversation(name) {
+                return Err(problem(format!("{} already has that name", other.id), "choose another"));
+            }
             let id = self.join_conversation(&format!("fork of {} as {name} at {}", from.id, Time::now().0))?;
             self.name_conversation(id, name)?;
             self.save_handoff(id, from.handoff)?;

@@ -45,6 +45,21 @@ pub struct Ruling {
 }
 json_column!(Ruling);
 
+impl Ruling {
+    /// Saying a decision again adds to it, and takes nothing away.
+    fn restated(mut self, again: &Self) -> Self {
+        if !again.reason.is_empty() {
+            self.reason.clone_from(&again.reason);
+        }
+        if again.confidence != Confidence::default() {
+            self.confidence = again.confidence;
+        }
+        let more: Vec<_> = again.rejected.iter().filter(|option| !self.rejected.contains(option)).cloned().collect();
+        self.rejected.extend(more);
+        self
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Author {
     /// Set for a night agent, whose decisions are only proposals until its task lands.
@@ -116,6 +131,20 @@ impl Store {
         ids.into_iter().map(|id| self.decision(DecisionId(id))).collect()
     }
 
+    /// The decisions in force that `text` is about, best first.
+    pub(crate) fn decisions_about(&self, text: &str) -> Result<Vec<Decision>> {
+        let query = words::terms(text);
+        let fits = |made: &Decision| {
+            made.ruling.rejected.iter().chain([&made.ruling.decision]).any(|said| words::fits(&query, said))
+        };
+        Ok(self.search_decisions(text, 6)?.into_iter().filter(fits).collect())
+    }
+
+    pub(crate) fn count_settled_decisions(&self) -> Result<usize> {
+        Ok(self.value::<u32>("SELECT count(*) FROM decisions WHERE standing = 'settled'", [])?.unwrap_or_default()
+            as usize)
+    }
+
     /// What an agent should know, most relevant first: what `near` tasks decided, then what is about
     /// `subject`, then what running tasks propose, then the newest.
     pub fn decisions_for(&self, near: &[TaskId], subject: &str, bytes: usize) -> Result<Vec<String>> {
@@ -139,12 +168,11 @@ impl Store {
         check(ruling)?;
         self.atomically(|| {
             let replaced = ruling.supersedes.as_deref().map(|id| self.decision(id.parse()?)).transpose()?;
-            if let Some(old) = replaced.as_ref().filter(|old| old.standing == Standing::Superseded) {
-                let newer: Vec<DecisionId> = self.values("SELECT id FROM decisions WHERE supersedes = ?", [old.id])?;
-                return Err(problem(
-                    format!("{} was already replaced by {}", old.id, text::list(newer)),
-                    "supersede that one",
-                ));
+            let sql = "SELECT id FROM decisions WHERE supersedes = ? AND standing IN ('settled', 'superseded')";
+            if let Some(old) = &replaced
+                && let Some(newer) = self.value::<DecisionId>(sql, [old.id])?
+            {
+                return Err(problem(format!("{} was already replaced by {newer}", old.id), "supersede that one"));
             }
             let mut same = self.search_decisions(&ruling.decision, 10)?;
             same.extend(author.task.map(|task| self.decisions_of(task)).transpose()?.unwrap_or_default());
@@ -152,11 +180,7 @@ impl Store {
                 old.ruling.decision == ruling.decision && (old.task == author.task || old.ruling == *ruling)
             };
             if let Some(old) = same.iter().find(is_same).filter(|_| replaced.is_none()) {
-                self.edit_decision(
-                    old.id,
-                    &Ruling { supersedes: old.ruling.supersedes.clone(), ..ruling.clone() },
-                    author,
-                )?;
+                self.edit_decision(old.id, &old.ruling.clone().restated(ruling), author)?;
                 return Ok(old.id);
             }
             let id = DecisionId(self.insert(

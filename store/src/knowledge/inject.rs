@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, Standing};
+use super::{Decision, Memory, Standing};
 use crate::{ConversationId, DecisionId, Store, Time, text};
 
-/// Claude Code takes 10,000 characters from a hook. The four parts together stay below that.
+/// Claude Code takes 10,000 characters from a hook. The parts of one moment together stay below that.
 const MEMORY_BYTES: usize = 4_200;
 const NEWS_BYTES: usize = 2_500;
 const SECTION_BYTES: usize = 2_400;
@@ -44,10 +44,14 @@ impl Store {
         let session = cue.subagent.as_ref().map_or_else(|| cue.session.clone(), |id| format!("{}/{id}", cue.session));
         let personal = checkout.is_some() && cue.subagent.is_none();
         // Searching comes first, so that the write lock is held only for the bookkeeping.
-        let memories = match &cue.moment {
-            Moment::Prompt(prompt) => self.memories_for(prompt, &[])?,
-            Moment::Tool { file: Some(file), .. } => self.memories_at(file)?,
-            _ => Vec::new(),
+        let (memories, decisions) = match (&cue.moment, checkout) {
+            (Moment::Prompt(prompt), Some(checkout)) => {
+                let prompt = prompt.replace(&*checkout.to_string_lossy(), "");
+                (self.memories_for(&prompt, &[])?, self.decisions_about(&prompt)?)
+            }
+            (Moment::Prompt(prompt), None) => (self.memories_for(prompt, &[])?, Vec::new()),
+            (Moment::Tool { file: Some(file), .. }, _) => (self.memories_at(file)?, Vec::new()),
+            _ => Default::default(),
         };
         self.atomically(|| {
             let id = self.join_conversation(&session)?;
@@ -59,7 +63,12 @@ impl Store {
                     self.execute("DELETE FROM served WHERE conversation = ?", [id])?;
                     if live {
                         self.catch_up(id)?;
-                        return self.brief(Some(id));
+                        let brief = self.brief(Some(id))?;
+                        for told in brief.lines().filter_map(|line| line.split(' ').nth(1)?.parse::<DecisionId>().ok())
+                        {
+                            self.first_time(id, &told.to_string())?;
+                        }
+                        return Ok(brief);
                     }
                     return Ok(String::new());
                 }
@@ -74,6 +83,7 @@ impl Store {
             }
             parts.insert(0, titled("Project memories (nightloop):", self.serve_memories(id, memories)?));
             parts.insert(1, titled("News from other conversations and agents:", self.news_for(id)?));
+            parts.push(titled("Decisions in force on this:", self.serve_decisions(id, &decisions)?));
             parts.retain(|part| !part.is_empty());
             Ok(parts.join("\n\n"))
         })
@@ -107,6 +117,15 @@ impl Store {
         Ok(lines)
     }
 
+    /// The brief has room for only the newest decisions, so older ones are told when a prompt is about them.
+    fn serve_decisions(&self, to: ConversationId, decisions: &[Decision]) -> Result<Vec<String>> {
+        let mut lines = Vec::new();
+        for decision in decisions.iter().take(MOST_BY_WORDS) {
+            lines.extend(self.first_time(to, &decision.id.to_string())?.then(|| decision.line()));
+        }
+        Ok(lines)
+    }
+
     fn first_time(&self, to: ConversationId, item: &str) -> Result<bool> {
         Ok(self.execute("INSERT OR IGNORE INTO served VALUES (?, ?)", (to, item))? > 0)
     }
@@ -126,8 +145,8 @@ impl Store {
         )?;
         let (mut lines, mut bytes) = (Vec::new(), 0);
         for (number, decision, fact) in unheard {
-            let decision = decision.map(|id| self.decision(id)).transpose()?;
-            let current = decision.filter(|made| matches!(made.standing, Standing::Settled | Standing::Proposed));
+            let current = decision.map(|id| self.decision(id)).transpose()?;
+            let current = current.filter(|made| matches!(made.standing, Standing::Settled | Standing::Proposed));
             let replaces = current.as_ref().and_then(|made| made.ruling.supersedes.as_ref());
             let replaces = replaces.map(|old| format!(" (replaces {old})")).unwrap_or_default();
             if let Some(line) = current.map(|made| format!("Decision {}{replaces}", made.line())).or(fact) {
@@ -136,6 +155,7 @@ impl Store {
                     break;
                 }
                 lines.push(line);
+                decision.map(|told| self.first_time(id, &told.to_string())).transpose()?;
             }
             self.execute("UPDATE conversations SET news = ? WHERE id = ?", (number, id))?;
         }

@@ -128,38 +128,6 @@ impl Store {
         })
     }
 
-    /// Saves each of Claude Code's auto-memory files in `folder`. Returns how many were new, and what was left out.
-    pub fn import_auto_memory(&self, folder: &Path) -> Result<(usize, Vec<String>)> {
-        let unreadable = |error| {
-            problem(format!("cannot read {}: {error}", folder.display()), "name the folder that holds MEMORY.md")
-        };
-        let mut paths: Vec<_> = folder.read_dir().map_err(unreadable)?.flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
-        paths.sort();
-        let (mut new, mut skipped) = (0, Vec::new());
-        for path in paths {
-            let file = crate::text::read(&path)?;
-            let texts: Vec<&str> = match crate::backlog::outline::front_matter(&file) {
-                Some((_, body)) => vec![body.trim()],
-                // The index links to the other files, and may hold short notes of its own.
-                None if path.ends_with("MEMORY.md") => file
-                    .lines()
-                    .filter(|line| !line.starts_with('#') && !line.contains(".md)"))
-                    .map(|line| line.trim_start_matches(['-', '*', ' ']))
-                    .collect(),
-                None => vec![file.trim()],
-            };
-            for text in texts.into_iter().filter(|text| !text.is_empty()) {
-                match self.remember(text, &[], None) {
-                    Ok(Saved::New(_)) => new += 1,
-                    Ok(Saved::Resembles(old)) => skipped.push(format!("{}: it resembles {}", path.display(), old.id)),
-                    Err(_) => skipped.push(format!("{}: it is over 4 KB; split it", path.display())),
-                }
-            }
-        }
-        Ok((new, skipped))
-    }
-
     pub(crate) fn has_memory(&self, text: &str) -> Result<bool> {
         Ok(self.value::<u32>("SELECT 1 FROM memories WHERE text = ? LIMIT 1", [text.trim()])?.is_some())
     }

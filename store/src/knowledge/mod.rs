@@ -1,5 +1,6 @@
 //! What agents and conversations are told: the brief, decisions, memories and linked sections.
 
+mod auto_memory;
 mod brief;
 mod conversation;
 mod decision;
@@ -30,3 +31,6 @@ impl crate::Store {
         Ok(if lines.is_empty() { "Nothing matches.".into() } else { lines.join("\n") })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -40,6 +40,10 @@ pub struct Section {
 json_column!(Section);
 
 impl Section {
+    pub fn has_drifted(&self) -> bool {
+        matches!(self.state, SectionState::Stale | SectionState::NeedsFix)
+    }
+
     pub fn file_and_anchor(&self) -> (&str, &str) {
         self.name.rsplit_once('#').unwrap_or((&self.name, ""))
     }

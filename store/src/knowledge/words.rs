@@ -127,8 +127,20 @@ pub(crate) fn likeness(a: &str, b: &str) -> f64 {
 
 /// Whether two titles ask for the same thing.
 pub(crate) fn same_request(a: &str, b: &str) -> bool {
-    let letters = |title: &str| title.to_lowercase().split_whitespace().filter(|w| w.len() == 1).collect::<String>();
-    a.trim().eq_ignore_ascii_case(b.trim()) || (likeness(a, b) >= 0.85 && letters(a) == letters(b))
+    /// Too small to search for, but each can turn a request round.
+    const TURNING: [&str; 14] =
+        ["on", "off", "up", "out", "over", "under", "no", "not", "never", "without", "before", "after", "from", "only"];
+    let small = |title: &str| {
+        let (title, counts) = (title.to_lowercase(), |word: &&str| word.len() == 1 || TURNING.contains(word));
+        title.split(|c: char| !c.is_alphanumeric()).filter(counts).collect::<String>()
+    };
+    // "CSV to JSON" has the words of "JSON to CSV".
+    let order = |title: &str, other: &str| {
+        let other = terms(other);
+        terms(title).into_iter().filter(|term| other.contains(term)).collect::<Vec<_>>()
+    };
+    a.trim().eq_ignore_ascii_case(b.trim())
+        || (likeness(a, b) >= 0.85 && small(a) == small(b) && order(a, b) == order(b, a))
 }
 
 impl Store {
@@ -186,5 +198,7 @@ mod tests {
         assert!(same_request("Add the missing parser", "add missing parsers"));
         assert!(!same_request("Add the CSV parser", "Add the JSON parser"));
         assert!(!same_request("Build part a", "Build part i"));
+        assert!(!same_request("Turn on caching", "Turn off caching"));
+        assert!(!same_request("Convert CSV to JSON", "Convert JSON to CSV"));
     }
 }

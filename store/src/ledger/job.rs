@@ -4,9 +4,7 @@ use anyhow::Result;
 use rusqlite::{Params, Row};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{JobId, Minutes, RunId, Store, TaskId, Time, Usd};
-
-const GATE_TIME: &str = "gate time";
+use crate::{JobId, RunId, Store, TaskId, Time, Usd};
 
 word_enum!(JobKind {
     Plan = "plan",
@@ -42,44 +40,6 @@ pub struct JobRecord {
     pub result: String,
     /// The summary, the findings or the test output.
     pub detail: String,
-}
-
-/// What this project's finished tasks say about the next ones.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Pace {
-    /// A developer agent's time for each minute of a person's estimate.
-    pub factor: f64,
-    /// The same for a task with no estimate.
-    pub unestimated: Minutes,
-    pub review: Minutes,
-    pub gate: Minutes,
-    /// The most gates that ran at once.
-    pub gate_places: u32,
-    pub develop_cost: Usd,
-    pub review_cost: Usd,
-    /// How many landed tasks the figures come from; with none, they are guesses.
-    pub measured: usize,
-}
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self {
-            factor: 0.2,
-            unestimated: Minutes(10.0),
-            review: Minutes(2.0),
-            gate: Minutes(1.0),
-            gate_places: 1,
-            develop_cost: Usd(1.0),
-            review_cost: Usd(0.25),
-            measured: 0,
-        }
-    }
-}
-
-impl Pace {
-    pub fn agent_time(&self, estimate: Option<Minutes>) -> Minutes {
-        estimate.map_or(self.unestimated, |minutes| Minutes(minutes.0 * self.factor))
-    }
 }
 
 fn job(row: &Row) -> rusqlite::Result<JobRecord> {
@@ -131,42 +91,5 @@ impl Store {
     pub fn end_job(&self, id: JobId, ended: Time, result: &str, detail: &str) -> Result<()> {
         let sql = "UPDATE jobs SET ended = ?, result = ?, detail = ?, outcome = NULL WHERE id = ?";
         self.execute(sql, (ended, result, detail, id)).map(drop)
-    }
-
-    /// How long the gates took on the base, which stands for their time until a task has landed.
-    pub fn record_gate_time(&self, took: Minutes) -> Result<()> {
-        self.set_fact(GATE_TIME, &took)
-    }
-
-    /// Learns from the last fifty tasks that landed. Medians keep one runaway from skewing the rest.
-    pub fn pace(&self) -> Result<Pace> {
-        let tasks: Vec<(Option<f64>, f64, f64, f64, f64, f64, u32)> = self.rows(
-            "SELECT coalesce(spec ->> 'estimate_minutes', guess ->> 'estimate_minutes'),
-                total((ended - started) * (kind = 'develop')) / 6e4, total((ended - started) * (kind = 'review')) / 6e4,
-                coalesce(max((ended - started) * (kind = 'test')), 0) / 6e4,
-                total(cost * (kind = 'develop')), total(cost * (kind != 'develop')), max(lane * (kind = 'test'))
-             FROM jobs JOIN tasks ON tasks.id = task
-             WHERE task IN (SELECT task FROM landings ORDER BY rowid DESC LIMIT 50) AND status = 'done' GROUP BY task",
-            [],
-            |row| row.try_into(),
-        )?;
-        let median = |mut values: Vec<f64>| {
-            values.sort_by(f64::total_cmp);
-            values.get(values.len() / 2).copied()
-        };
-        let mean = |total: f64| (!tasks.is_empty()).then(|| Usd(total / tasks.len() as f64));
-        let guess = Pace::default();
-        let gate = self.fact(GATE_TIME)?.unwrap_or(guess.gate);
-        let ratios = tasks.iter().filter_map(|task| Some(task.1 / task.0.filter(|estimate| *estimate > 0.0)?));
-        Ok(Pace {
-            factor: median(ratios.collect()).unwrap_or(guess.factor),
-            unestimated: median(tasks.iter().map(|task| task.1).collect()).map_or(guess.unestimated, Minutes),
-            review: median(tasks.iter().map(|task| task.2).collect()).map_or(guess.review, Minutes),
-            gate: median(tasks.iter().map(|task| task.3).collect()).map_or(gate, Minutes),
-            gate_places: tasks.iter().map(|task| task.6 + 1).fold(1, u32::max),
-            develop_cost: mean(tasks.iter().map(|task| task.4).sum()).unwrap_or(guess.develop_cost),
-            review_cost: mean(tasks.iter().map(|task| task.5).sum()).unwrap_or(guess.review_cost),
-            measured: tasks.len(),
-        })
     }
 }

@@ -42,6 +42,8 @@ pub struct Landing {
     pub gates: Vec<String>,
     /// The reviewer's summary, if there was a review.
     pub verdict: Option<String>,
+    /// Digests of the criteria that the task had then.
+    pub criteria: Vec<String>,
     pub warnings: Vec<String>,
 }
 json_column!(Landing);

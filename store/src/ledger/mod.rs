@@ -2,10 +2,12 @@
 
 mod job;
 mod landing;
+mod pace;
 mod progress;
 mod request;
 mod run;
 
-pub use job::{JobKind, JobRecord, Pace};
+pub use job::{JobKind, JobRecord};
 pub use landing::{Landing, LandingState};
+pub use pace::Pace;
 pub use run::{Gate, QuotaSample, Run, SessionRecord};

@@ -89,6 +89,11 @@ impl Store {
         Ok(self.runs(1)?.pop())
     }
 
+    /// The last run, for a command that needs one.
+    pub fn some_last_run(&self) -> Result<Run> {
+        self.last_run()?.ok_or_else(|| problem("there has been no run yet", "`nightloop run` starts one"))
+    }
+
     /// How many tasks a run landed, and what it cost.
     pub fn run_totals(&self, run: RunId) -> Result<(usize, Usd)> {
         let landed: Option<u32> =

@@ -23,9 +23,9 @@ pub struct Edit {
     pub labels: Option<Vec<String>>,
     pub priority: Option<Priority>,
     /// A person's time
-    pub estimate_minutes: Option<Minutes>,
+    pub estimate_minutes: Option<Option<Minutes>>,
     pub model: Option<String>,
-    pub profile: Option<Profile>,
+    pub profile: Option<Option<Profile>>,
     /// Hold until: a date, "$ command", or words
     pub when: Option<String>,
     pub not_before: Option<String>,
@@ -47,8 +47,8 @@ impl Edit {
             criteria: self.criteria.unwrap_or(spec.criteria),
             labels: self.labels.unwrap_or(spec.labels),
             priority: self.priority.unwrap_or(spec.priority),
-            estimate_minutes: self.estimate_minutes.or(spec.estimate_minutes),
-            profile: self.profile.or(spec.profile),
+            estimate_minutes: self.estimate_minutes.unwrap_or(spec.estimate_minutes),
+            profile: self.profile.unwrap_or(spec.profile),
             model: replace(self.model, spec.model),
             when: replace(self.when, spec.when),
             milestone: replace(self.milestone, spec.milestone),
@@ -176,7 +176,9 @@ impl Store {
     /// Claims a task for a person, so that runs leave it alone, and starts its clock.
     pub fn start_timer(&self, id: TaskId) -> Result<()> {
         self.change_queue(|| {
-            self.idle_task(id)?;
+            if self.idle_task(id)?.status.is_closed() {
+                return Err(problem(format!("{id} is closed"), format!("`nightloop retry {id}` opens it again")));
+            }
             self.execute("UPDATE tasks SET claimed = coalesce(claimed, ?) WHERE id = ?", (Time::now(), id)).map(drop)
         })
     }

@@ -44,7 +44,23 @@ impl Issue<'_> {
     }
 
     fn is_work(&self) -> bool {
-        self.status() != "tombstone" && matches!(&*self.issue_type.0, "" | "task" | "bug" | "feature" | "chore")
+        let is_record = matches!(
+            &*self.issue_type.0,
+            "epic" | "message" | "molecule" | "convoy" | "event" | "agent" | "role" | "rig" | "merge-request"
+        );
+        self.status() != "tombstone" && !is_record
+    }
+
+    /// A gate, or a type of the project's own, is held, so that what it blocks waits and no agent takes it for work.
+    fn state(&self, epics: &[&Issue], has_blockers: bool) -> State {
+        let is_code = matches!(&*self.issue_type.0, "" | "task" | "bug" | "feature" | "chore" | "docs");
+        match State::from_word(if self.status() == "blocked" && has_blockers { "open" } else { self.status() }) {
+            State::Open if !is_code => State::Held(format!("its type is \"{}\"", self.issue_type.0)),
+            State::Open if epics.iter().any(|epic| epic.status() == "deferred") => {
+                State::Held("its epic is deferred".into())
+            }
+            state => state,
+        }
     }
 
     fn links(&self, kind: &'static str) -> impl Iterator<Item = &str> {
@@ -79,11 +95,7 @@ pub fn read(file: &File) -> Result<Backlog> {
         let part_of = epics.first().map(|epic| format!("Part of: {}", epic.title.0)).unwrap_or_default();
         backlog.items.push(Item {
             key: issue.id.clone().given(),
-            state: if issue.status() == "blocked" && !after.is_empty() {
-                State::Open
-            } else {
-                State::from_word(issue.status())
-            },
+            state: issue.state(&epics, !after.is_empty()),
             after: after.into_iter().filter(|key| *key != issue.id.0).map(Into::into).collect(),
             tick: issue.status.map(|raw| file.replacing(raw.get(), "\"closed\"")),
             spec: Spec {

@@ -1,5 +1,6 @@
 //! A Markdown checklist. A top-level box is a task, and the boxes under it are its criteria.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -9,9 +10,9 @@ use crate::backlog::item::{Backlog, Item, State, in_order, paragraphs};
 use crate::backlog::outline::{Checkbox, Part};
 use crate::queue::Spec;
 
-static FINISHED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)@done\b|^✅|✅$").unwrap());
-static FIELD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\b(id|after)\s*[:=]\s*([^\s,;]+(?:,\s*[^\s,;]+)*)").unwrap());
+static FINISHED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)@done\b|^✅|(?:\S{4}|[^\p{L}\s]|[^\x00-\x7f]|(?-i:[A-Z]))\s*✅$").unwrap());
+static FIELD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(id|after)\s*[:=]").unwrap());
 static STEP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^[^\p{L}\d]*(?:(?:phase|step|stage|フェーズ|ステップ)\s*\d+|\d+\s*단계)").unwrap()
 });
@@ -31,15 +32,28 @@ pub fn read(file: &File, boxes: &[Checkbox], parts: &[Part]) -> Backlog {
                 None => steps.push((step, vec![backlog.items.len()])),
             }
         }
-        let field =
-            |name| FIELD.captures_iter(&top.comment).find(|field| &field[1] == name).map(|field| field[2].to_owned());
-        let after = field("after").iter().flat_map(|keys| keys.split(',')).map(|key| key.trim().into()).collect();
-        backlog.items.push(Item { key: field("id"), after, ..item(file, family, top.part.map(|place| &parts[place])) });
+        if top.is_ticked() && family.iter().any(|child| !child.is_ticked()) {
+            backlog
+                .skipped
+                .push(format!("the open boxes under \"{}\": it is ticked", crate::text::line(&top.text, 60)));
+        }
+        let (key, after) = (field(&top.comment, "id").into_iter().next(), field(&top.comment, "after"));
+        backlog.items.push(Item { key, after, ..item(file, family, top.part.map(|place| &parts[place])) });
     }
-    let quoted = file.text.lines().filter(|line| line.trim_start().starts_with('>') && line.contains("[ ] "));
-    backlog.skipped.extend(quoted.map(|line| format!("\"{}\": it is in a quotation", crate::text::line(line, 60))));
+    // Numbers that repeat belong to several plans, and say nothing of the order between them.
+    let number = |step: &str| step.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
+    if steps.iter().map(|(step, _)| number(step)).collect::<HashSet<_>>().len() == steps.len() {
+        steps.sort_by_key(|(step, _)| number(step));
+    }
     in_order(&mut backlog.items, steps.into_iter().map(|(_, places)| places));
     backlog
+}
+
+/// The keys after `name:` in a comment, with commas between them.
+fn field(comment: &str, name: &str) -> Vec<String> {
+    let mut fields = FIELD.captures_iter(comment).zip(FIELD.split(comment).skip(1));
+    let keys = fields.find(|(found, _)| &found[1] == name).map_or("", |(_, keys)| keys);
+    keys.split(',').filter_map(|key| key.split([' ', ';']).find(|word| !word.is_empty())).map(Into::into).collect()
 }
 
 /// The task of a box and its descendants, with the words that open its section as context.
@@ -47,7 +61,12 @@ pub fn item(file: &File, family: &[Checkbox], part: Option<&Part>) -> Item {
     let (top, children) = (&family[0], &family[1..]);
     let state = match top.mark.as_str() {
         _ if top.is_ticked() || FINISHED.is_match(&top.text) => State::Done,
-        _ if top.text.starts_with("~~") && top.text[2..].contains("~~") => State::Dropped("struck out".into()),
+        _ if let Some((_, rest)) = top.text.strip_prefix("~~").and_then(|text| text.split_once("~~")) => {
+            match rest.trim_start().starts_with(char::is_alphabetic) {
+                true => State::Held("partly struck out".into()),
+                false => State::Dropped("struck out".into()),
+            }
+        }
         _ if !children.is_empty() && children.iter().all(Checkbox::is_ticked) => {
             State::Held("all its sub-items are ticked".into())
         }

@@ -11,8 +11,11 @@ use crate::backlog::item::{Backlog, Item, State};
 use crate::backlog::outline::{self, Checkbox};
 use crate::queue::Spec;
 
-static DEPENDS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\b(?:depends on|blocked by|requires):?((?:[\s,]*(?:and )?#\d+)+)").unwrap());
+static DEPENDS: LazyLock<Regex> = LazyLock::new(|| {
+    let issue = r"(?:[\s,*:-]|and |\[[ x]\])*(?:#|https://\S+/issues/)\d+";
+    Regex::new(&format!(r"(?i)\b(no longer |not )?(?:depends on|blocked by|requires)((?:{issue})+)")).unwrap()
+});
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:#|/issues/)(\d+)").unwrap());
 
 #[derive(Deserialize)]
 struct Issue {
@@ -37,14 +40,14 @@ pub fn read(file: &File) -> Result<Backlog> {
     issues.sort_by_key(|issue| issue.number.0.parse::<u64>().ok());
     let item = |issue: Issue| {
         let labels: Vec<String> = issue.labels.into_iter().flatten().map(|label| label.name).collect();
-        let lists = DEPENDS.captures_iter(&issue.body.0).map(|found| found[1].to_owned()).collect::<String>();
+        let lists = DEPENDS.captures_iter(&issue.body.0).filter(|found| found.get(1).is_none());
+        let lists: String = lists.map(|found| found[2].to_owned()).collect();
+        // "I have searched the existing issues" comes from a template, and "#4" from a list of prerequisites.
+        let is_criterion =
+            |checkbox: &&Checkbox| !["I ", "I'", "#"].iter().any(|start| checkbox.text.starts_with(start));
         Item {
             key: Some(format!("#{}", issue.number.0)),
-            after: lists
-                .split(|c: char| !c.is_ascii_digit())
-                .filter(|n| !n.is_empty())
-                .map(|n| format!("#{n}"))
-                .collect(),
+            after: NUMBER.captures_iter(&lists).map(|number| format!("#{}", &number[1])).collect(),
             state: match State::from_word(&issue.state.0) {
                 State::Open => {
                     let plain =
@@ -54,7 +57,11 @@ pub fn read(file: &File) -> Result<Backlog> {
                 state => state,
             },
             spec: Spec {
-                criteria: outline::checkboxes(&issue.body.0).iter().map(Checkbox::criterion).collect(),
+                criteria: outline::checkboxes(&issue.body.0)
+                    .iter()
+                    .filter(is_criterion)
+                    .map(Checkbox::criterion)
+                    .collect(),
                 notes: issue.body.0,
                 priority: labels
                     .iter()

@@ -18,7 +18,9 @@ fn number(checkbox: &Checkbox) -> Option<(&str, &str)> {
 
 pub fn recognises(file: &File, boxes: &[Checkbox]) -> bool {
     let numbered = boxes.iter().filter_map(number).count();
-    2 * numbered > boxes.len() || (numbered > 0 && file.path.iter().any(|folder| folder == ".kiro"))
+    let is_all_numbered = boxes.iter().filter(|checkbox| checkbox.parent.is_none()).all(|top| number(top).is_some());
+    (2 * numbered > boxes.len() && (is_all_numbered || file.path.ends_with("tasks.md")))
+        || (numbered > 0 && file.path.iter().any(|folder| folder == ".kiro"))
 }
 
 pub fn read(file: &File, boxes: &[Checkbox]) -> Backlog {
@@ -42,9 +44,14 @@ pub fn read(file: &File, boxes: &[Checkbox]) -> Backlog {
         }
         if let Some(parent) = key.rsplit_once('.').and_then(|(parent, _)| numbered.get(parent)) {
             item.spec.notes = paragraphs([&*item.spec.notes, &format!("Part of: {}", parent.text), &parent.details]);
-            if parent.starred && item.state == State::Open {
-                item.state = State::Held("marked optional".into());
-            }
+        }
+        for ancestor in key.rmatch_indices('.').filter_map(|(dot, _)| numbered.get(&key[..dot])) {
+            item.state = match item.state {
+                State::Open if ancestor.starred => State::Held("marked optional".into()),
+                State::Open if ancestor.is_ticked() => State::Held("the task above it is ticked".into()),
+                State::Open => shelved::state(number(ancestor).unwrap_or_default().1, &ancestor.details, &[]),
+                state => state,
+            };
         }
         (item.key, item.spec.title) = (Some(key.into()), title.into());
         backlog.items.push(item);

@@ -8,7 +8,7 @@ pub mod handoff;
 pub mod kiro;
 pub mod native;
 pub mod ralph;
-mod shelved;
+pub mod shelved;
 pub mod spec_kit;
 pub mod task_master;
 

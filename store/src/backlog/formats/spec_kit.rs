@@ -20,7 +20,7 @@ static RANGE: LazyLock<Regex> =
 pub fn recognises(boxes: &[Checkbox], parts: &[Part]) -> bool {
     let numbered = boxes.iter().filter(|checkbox| ID.is_match(&checkbox.text)).count();
     2 * numbered > boxes.iter().filter(|checkbox| checkbox.parent.is_none()).count().min(10)
-        || parts.iter().any(|part| ID.is_match(&part.heading))
+        || parts.iter().any(|part| ID.captures(&part.heading).is_some_and(|id| id[1].starts_with("T0")))
 }
 
 pub fn read(file: &File, boxes: &[Checkbox], parts: &[Part]) -> Backlog {
@@ -78,12 +78,12 @@ pub fn read(file: &File, boxes: &[Checkbox], parts: &[Part]) -> Backlog {
         backlog.items.push(item);
     }
     in_order(&mut backlog.items, stages);
-    read_prose_dependencies(&file.text, &mut backlog.items);
+    read_prose_dependencies(&file.text, &mut backlog);
     backlog
 }
 
 /// "T012 … (depends on T003-T005)". Only earlier tasks count, since prose is too loose to risk a cycle on.
-fn read_prose_dependencies(text: &str, items: &mut [Item]) {
+fn read_prose_dependencies(text: &str, Backlog { items, skipped, .. }: &mut Backlog) {
     let places: HashMap<String, usize> =
         items.iter().enumerate().filter_map(|(place, item)| Some((item.key.clone()?, place))).collect();
     let named = |words: &str| -> Vec<usize> {
@@ -97,6 +97,14 @@ fn read_prose_dependencies(text: &str, items: &mut [Item]) {
         let earlier = named(&line[verb.end()..]);
         for later in named(&line[..verb.start()]) {
             items[later].follows.extend(earlier.iter().filter(|&&place| place < later));
+            if let Some(&ahead) =
+                earlier.iter().find(|&&place| place > later).filter(|_| items[later].state != State::Done)
+            {
+                let [own, other] = [later, ahead].map(|place| items[place].key.as_deref().unwrap_or_default());
+                skipped.push(format!(
+                    "the dependency of {own} on {other}: that comes later; move it up if it must go first"
+                ));
+            }
         }
     }
 }

@@ -61,11 +61,22 @@ pub fn read(file: &File) -> Result<Backlog> {
             let wanted =
                 task.subtasks.iter().flatten().filter(|subtask| matches!(subtask.state(), State::Open | State::Done));
             let own = key(&task.id.0);
+            for subtask in task.subtasks.iter().flatten().filter(|_| task.state() == State::Open) {
+                if let State::Held(why) = subtask.state() {
+                    backlog.skipped.push(format!("subtask {own}.{}: it is {why}", subtask.id.0));
+                }
+            }
+            let how = |subtask: &Task| {
+                let how = paragraphs([&*subtask.details.0, &subtask.test_strategy.0]);
+                (subtask.state() == State::Open && !how.is_empty())
+                    .then(|| format!("{}: {}", subtask.title.0, crate::text::clip(&how, 3_000)))
+            };
+            let steps = task.subtasks.iter().flatten().filter_map(how).collect::<Vec<_>>().join("\n\n");
             backlog.items.push(Item {
                 state: task.state(),
                 tick: task.status.map(|raw| file.replacing(raw.get(), "\"done\"")),
                 spec: Spec {
-                    notes: paragraphs([&*task.description.0, &task.details.0]),
+                    notes: paragraphs([&*task.description.0, &task.details.0, &steps]),
                     criteria: wanted.map(criterion).chain(task.test_strategy.given()).collect(),
                     priority: task.priority.0.parse().unwrap_or_default(),
                     labels: vec![tag.into()],

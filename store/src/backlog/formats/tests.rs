@@ -65,6 +65,11 @@ fn checklist_however_it_was_saved() {
         CHECKLIST.replace('\n', "\r"),
         CHECKLIST.replace("  - ", "\t+ "),
         CHECKLIST.replace("- [ ] ", "• [] "),
+        CHECKLIST.replace("- [ ] ", "- [  ] "),
+        CHECKLIST.replace("[ ]", "［　］"),
+        CHECKLIST.replace("* [X]", " * [X]"),
+        CHECKLIST.replace("Buy seeds", "Buy\n  seeds"),
+        format!("---\n{CHECKLIST}---\n"),
         CHECKLIST.replace("[ ] ", "[\u{a0}]\u{a0}"),
     ] {
         check(&[("TODO.md", &variant)], GARDEN);
@@ -232,7 +237,8 @@ fn new_work_is_never_taken_for_finished_work() {
     let story = |title| format!(r#"{{"userStories": [{{"id": "US-1", "title": "{title}", "passes": false}}]}}"#);
     for (name, old, new) in [
         ("TODO.md", "- [ ] Add tests".into(), "- [ ] Add tests for the API".into()),
-        ("TODO.md", "- [ ] Fix the login test".into(), "- [ ] Fix the logic test".into()),
+        ("TODO.md", "- [ ] Turn on caching".into(), "- [ ] Turn off caching".into()),
+        ("TODO.md", "- [ ] Build part 1".into(), "- [ ] Build part 2".into()),
         ("TODO.md", "## Web\n- [x] Write tests".into(), "## Server\n- [ ] Write tests".into()),
         ("tasks.md", "- [ ] T001 Add login".into(), "- [ ] T001 Add rate limits\n- [ ] T002 Add login".into()),
         ("prd.json", story("Add login"), story("Export invoices")),
@@ -270,4 +276,74 @@ fn large_phases_keep_their_order_with_few_links() {
     import(&store, root.path(), &[("TODO.md", &(phase(1) + &phase(2)))]);
     assert!(store.tasks().unwrap().iter().map(|task| task.after.len()).sum::<usize>() < 100);
     assert!((1..=50).all(|id| store.dependents(crate::TaskId(id)).unwrap().len() >= 50));
+}
+
+#[test]
+fn an_item_that_may_be_a_closed_task_in_other_words_waits_for_a_person() {
+    for (closed, old, new, expected) in [
+        (Status::Done, "Add a serch box", "Add a search box", &[Status::Done, Status::Held][..]),
+        (Status::Done, "Add a search box", "Add a search box #12", &[Status::Done]),
+        (Status::Skipped, "Add CSV export", "Add PDF export", &[Status::Skipped, Status::Held]),
+        (Status::Skipped, "T001 Add login", "T001 Export invoices", &[Status::Skipped, Status::Todo]),
+        (Status::Failed, "T001 Add login", "T001 Export invoices", &[Status::Skipped, Status::Todo]),
+    ] {
+        let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+        import(&store, root.path(), &[("TODO.md", &format!("- [ ] {old}"))]);
+        store.set_status(crate::TaskId(1), closed, None).unwrap();
+        (0..2).for_each(|_| drop(import(&store, root.path(), &[("TODO.md", &format!("- [ ] {new}"))])));
+        assert_eq!(store.tasks().unwrap().iter().map(|task| task.status).collect::<Vec<_>>(), expected, "{new}");
+    }
+    assert!(["T001", "T100", "t07"].iter().all(|key| key.parse::<crate::TaskId>().is_err()));
+}
+
+#[test]
+fn what_waits_holds_back_what_follows_it() {
+    let text = "- [ ] T001 Base\n- [ ] T002 Migrate (blocked on legal)\n- [ ] T003 Drop\n";
+    check(&[("tasks.md", text)], &["T001|Base|todo|", "T002|Migrate (blocked on legal)|held|t1", "T003|Drop|todo|t2"]);
+    let text = "- [ ] 1. Base\n- [ ]* 2. Extras\n  - [ ] 2.1 Themes\n    - [ ] 2.1.1 Dark\n";
+    check(&[("tasks.md", text)], &["1|Base|todo|", "2.1.1|Dark|held|t1"]);
+    let text = r#"{"id":"a","title":"A","status":"open","issue_type":"docs"}
+{"id":"g","title":"Sign-off","status":"open","issue_type":"gate"}
+{"id":"b","title":"B","status":"open","dependencies":[{"depends_on_id":"g","type":"blocks"}]}
+{"id":"e","title":"Epic","status":"deferred","issue_type":"epic"}
+{"id":"c","title":"C","status":"open","dependencies":[{"depends_on_id":"e","type":"parent-child"}]}"#;
+    check(&[("issues.jsonl", text)], &["a|A|todo|", "g|Sign-off|held|", "b|B|todo|t2", "c|C|held|"]);
+}
+
+#[test]
+fn order_is_read_as_people_write_it() {
+    let text = "## Phase 2\n- [ ] Form <!-- id: form, after: db, api -->\n## Phase 1\n- [ ] Base\n\
+        ## T1000 support\n- [ ] Tables <!-- id: db -->\n- [ ] Show a ✅ <!-- id=api -->\n";
+    check(
+        &[("TODO.md", text)],
+        &["form|Form|todo|t2, t3, t4", "|Base|todo|", "db|Tables|todo|", "api|Show a ✅|todo|"],
+    );
+    let text = r#"[{"number": 1, "title": "A"}, {"number": 2, "title": "B", "body": "No longer blocked by #1"},
+        {"number": 3, "title": "C", "body": "**Depends on:**\n- [ ] #1\n- https://example.com/a2/b/issues/2"}]"#;
+    check(&[("issues.json", text)], &["#1|A|todo|", "#2|B|todo|", "#3|C|todo|t1, t2"]);
+}
+
+#[test]
+fn a_box_that_is_not_read_is_named() {
+    let text = "- [x] Done\n  - [ ] Left over\n\n## [ ] Heading\n> - [ ] Quoted\n\n```\n- [ ] Fenced\n";
+    let Ok(Input::Backlog(backlog)) = Input::parse(&File { path: "TODO.md".into(), text: text.into() }) else {
+        panic!()
+    };
+    let skipped = backlog.skipped.join("\n");
+    assert!(["under \"Done\"", "Heading", "Quoted", "Fenced"].iter().all(|words| skipped.contains(words)), "{skipped}");
+}
+
+#[test]
+fn knowledge_that_was_deleted_here_does_not_come_back() {
+    let (store, root) = (Store::scratch().unwrap(), tempfile::tempdir().unwrap());
+    let files = [
+        (".handoff/tasks/t1-a/_task.todo.json", r#"{"id": "t1", "title": "A"}"#),
+        (".handoff/sessions/1.closed.json", r#"{"decisions": [{"decision": "Use files"}]}"#),
+        (".handoff/memory/m.json", r#"{"text": "Mind the cache"}"#),
+    ];
+    import(&store, root.path(), &files);
+    store.forget_memory(crate::MemoryId(1)).unwrap();
+    store.forget_decision(crate::DecisionId(1)).unwrap();
+    import(&store, root.path(), &files);
+    assert!(store.memories(0, 9).unwrap().is_empty() && store.all_decisions().unwrap().is_empty());
 }
