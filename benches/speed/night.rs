@@ -47,6 +47,12 @@ impl World for Played<'_> {
             Order::Test(group) | Order::Land(group) => {
                 (if self.passed.insert(self.tree(group)) { gate } else { 0.0 }, success(job))
             }
+            Order::Rehearse { ahead, batch } => {
+                let mut tree = self.tree(batch);
+                tree.extend(ahead.iter().map(|work| work.head.0.clone()));
+                self.passed.insert(tree);
+                (gate, success(job))
+            }
             Order::Review(_) if task(subject).refused && self.refused.insert(subject.task) => {
                 (task(subject).review(), verdict(prompts::Verdict::RequestChanges))
             }

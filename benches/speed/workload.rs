@@ -52,7 +52,7 @@ pub struct Gate {
 
 pub const GATES: [Gate; 4] = [
     Gate { name: "45 seconds", minutes: 0.75, places: 2, red: 0.25 },
-    Gate { name: "10 minutes, leaving cores idle", minutes: 10.0, places: 8, red: 0.25 },
+    Gate { name: "10 minutes, leaving cores idle", minutes: 10.0, places: 12, red: 0.25 },
     Gate { name: "10 minutes, room for two", minutes: 10.0, places: 2, red: 0.25 },
     Gate { name: "The same, and only 5% fail it", minutes: 10.0, places: 2, red: 0.05 },
 ];

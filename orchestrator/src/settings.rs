@@ -56,7 +56,7 @@ table!(Settings {
     profile: Profile,
     /// `[[gates]]`, each with a `name` and a `command`. They replace the detected gates, and run in order.
     gates: Vec<Gate>,
-    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. By default it is one for every four cores and at least 2, and grows to 8 while changes wait and the machine has room.
+    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. By default it is one for every four cores and at least 2, and grows to 12 while changes wait and the machine has room.
     gate_jobs: Option<u32>,
     /// Prepares a worktree, in place of the detected command. It runs again when a manifest, a lock file or one of `setup_inputs` changes.
     setup: Option<String>,
@@ -66,7 +66,7 @@ table!(Settings {
     reset: Option<String>,
     /// Ignored files to copy from your checkout into each worktree, such as `.env`. Globs work.
     copy: Vec<String>,
-    /// Variables for agents and gates. `{slot}` in a value becomes the worktree's number, from 0. The gates have the first 8, or the first `gate_jobs`.
+    /// Variables for agents and gates. `{slot}` in a value becomes the worktree's number, from 0. The gates have the first 12, or the first `gate_jobs`.
     env: BTreeMap<String, String>,
     agent: Agent,
     models: Models,

@@ -8,11 +8,29 @@ use store::text;
 
 use super::message;
 use crate::Project;
+use crate::git::Commit;
 use crate::git::task_ref;
-use crate::schedule::{Job, Outcome, Progress, Subject};
+use crate::schedule::{Job, Outcome, Progress, Subject, Work};
 use crate::work::{Site, Thread, Use, Watch};
 
 impl Site {
+    /// Leaves a pass for the tree that `batch` will land as, if all goes well. Any fault is for its landing to find.
+    pub(crate) async fn rehearse(
+        &self,
+        job: &Job,
+        ahead: &[Work],
+        batch: &[Subject],
+        tip: &Commit,
+        watch: &Watch,
+    ) -> Result<bool> {
+        let own = batch.iter().filter_map(|subject| subject.progress.work.as_ref());
+        let changes: Vec<Work> = ahead.iter().chain(own).cloned().collect();
+        let stack = self.workshop.stack(tip, job.worktree, Use::Gate, watch);
+        let Some(tree) = stack.footing(&changes).await? else { return Ok(false) };
+        let recipe = self.recipe_for(job.worktree, tip, &tree).await?;
+        Ok(self.workshop.judge(job.worktree, tip, &tree, &recipe, watch, |_| false).await?.is_ok())
+    }
+
     pub(crate) async fn land(&self, job: &Job, batch: &[Subject], watch: &Watch) -> Result<Outcome> {
         let (workshop, branch) = (&self.workshop, self.branch.borrow().clone());
         let (project, git) = (&workshop.project, workshop.project.git());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::civil::Date;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use store::ledger::Pace;
 use store::{Minutes, TaskId, Time, Usd, text};
@@ -72,6 +72,8 @@ struct Expected<'a> {
     spans: FxHashMap<TaskId, (Time, Option<Time>)>,
     /// How long interrupted developers have worked, and when the running ones began.
     worked: FxHashMap<TaskId, (std::time::Duration, Time)>,
+    /// The first task of each batch whose landing will find a pass.
+    rehearsed: FxHashSet<TaskId>,
     order: Vec<TaskId>,
     sessions: Vec<PlannedSession>,
     cost: Usd,
@@ -100,6 +102,11 @@ impl World for Expected<'_> {
                 let (worked, began) = self.worked.entry(subject.task).or_default();
                 *began = now;
                 self.pace.agent_time(self.entries[&subject.task].estimate).duration().saturating_sub(*worked)
+            }
+            Order::Land(batch) if self.rehearsed.remove(&batch[0].task) => Default::default(),
+            Order::Rehearse { batch, .. } => {
+                self.rehearsed.insert(batch[0].task);
+                self.pace.gate.duration()
             }
             Order::Test(_) | Order::Land(_) => self.pace.gate.duration(),
             Order::Probe(_) | Order::Review(_) | Order::Audit(_) => self.pace.review.duration(),
@@ -137,8 +144,8 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
     let entries = queue.entries(project, &queue.guesser(project, tips.first()).await?)?;
     let pace = project.store.pace()?;
     let by_id = entries.iter().map(|entry| (entry.id, entry)).collect();
-    let (spans, worked, order, sessions, cost) = Default::default();
-    let mut world = Expected { pace, entries: by_id, spans, worked, order, sessions, cost };
+    let (spans, worked, rehearsed, order, sessions, cost) = Default::default();
+    let mut world = Expected { pace, entries: by_id, spans, worked, rehearsed, order, sessions, cost };
     // A forecast has only estimates to go by, and waits for dates however far off.
     let horizon = limits.deadline.unwrap_or(now + 10 * Minutes::MOST.duration());
     let gate_places = pace.gate_places.clamp(limits.gate_places, limits.most_gate_places);

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-const MOST_GATES: u32 = 8;
+const MOST_GATES: u32 = 12;
 
 /// Holds off sleep for as long as it lives. The inhibitor reads our pipe, so it also ends if we are killed.
 pub struct Awake(Option<Child>);

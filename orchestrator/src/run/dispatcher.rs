@@ -156,7 +156,7 @@ impl Dispatcher {
             self.disk_low = !self.disk_low;
             events.push(Event::DiskLow(self.disk_low));
         }
-        let gates = self.live.values().filter(|live| matches!(live.job.order, Order::Test(_) | Order::Land(_)));
+        let gates = self.live.values().filter(|live| live.job.order.kind().is_some_and(|kind| !kind.needs_model()));
         events.extend(self.gauge.read(gates.count(), self.pace.gate.duration()).map(Event::Load));
         if self.conditions_tried.take_if(|tried| tried.elapsed() > CONDITIONS.1).is_some() {
             self.conditions_tried = Some(Instant::now());

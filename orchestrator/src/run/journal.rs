@@ -142,6 +142,8 @@ fn describe(outcome: &Outcome, order: &Order, place: usize) -> (&'static str, St
         Outcome::RedBatch(log) if order.kind() == Some(JobKind::Test) => ("to be tested alone", log.clone()),
         Outcome::RedBatch(log) => ("failed with other work", log.clone()),
         Outcome::CannotStack(_) => ("waiting", "The work under it does not merge yet.".into()),
+        Outcome::Rehearsed(true) => ("passed ahead of its turn", String::new()),
+        Outcome::Rehearsed(false) => ("waits for its turn", String::new()),
         Outcome::Moved(_) => ("landed", String::new()),
         Outcome::Limited { until } => ("usage limit", format!("Until {until}")),
         Outcome::Unavailable(why) => ("unavailable", why.clone()),

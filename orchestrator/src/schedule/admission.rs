@@ -144,6 +144,6 @@ impl Scheduler {
 impl super::Limits {
     /// For agents; each gate place has one more.
     pub fn worktrees(&self) -> u32 {
-        4 * self.slots
+        5 * self.slots
     }
 }

@@ -38,7 +38,7 @@ impl Default for Limits {
         Self {
             slots: 3,
             gate_places: 2,
-            most_gate_places: 8,
+            most_gate_places: 12,
             rounds: 3,
             budget: None,
             task_budget: Usd(15.0),

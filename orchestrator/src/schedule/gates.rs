@@ -1,7 +1,5 @@
 //! Hands out the gate places: how many there are, and which changes share a run.
 
-use store::TaskId;
-
 use super::dispatch::Place;
 use super::{Flight, Order, Scheduler, Stage};
 
@@ -57,15 +55,14 @@ impl Scheduler {
     pub(super) fn fill_gates(&mut self) {
         let free: Vec<u32> = self.free_gates().collect();
         for (taken, &number) in free.iter().enumerate() {
-            if let Some(order) = self.next_for_lane(free.len() - taken) {
+            let free = free.len() - taken;
+            if let Some(order) = self.next_for_lane(free) {
                 self.start(Some(Place::Lane(number)), order);
-                continue;
-            }
-            let group = self.next_group(free.len() - taken);
-            if group.is_empty() {
+            } else if let Some(order) = self.next_test(free).or_else(|| self.next_rehearsal(free)) {
+                self.start(Some(Place::Gate(number)), order);
+            } else {
                 return;
             }
-            self.start(Some(Place::Gate(number)), Order::Test(self.subjects(group)));
         }
     }
 
@@ -76,12 +73,12 @@ impl Scheduler {
         (0..).filter(move |number| !held.contains(number)).take(room)
     }
 
-    fn idle_in(&self, stage: Stage) -> impl Iterator<Item = &Flight> {
+    pub(super) fn idle_in(&self, stage: Stage) -> impl Iterator<Item = &Flight> {
         self.idle().filter(move |flight| flight.progress.stage == stage)
     }
 
     /// Changes share a run only when more are waiting than there are `free` places.
-    fn next_group(&self, free: usize) -> Vec<TaskId> {
+    fn next_test(&self, free: usize) -> Option<Order> {
         let mut waiting: Vec<&Flight> = self.idle_in(Stage::Test).collect();
         waiting.sort_by_key(|flight| self.graph[flight.id].rank);
         let size = waiting.len().div_ceil(free).min(self.gates.group_size());
@@ -98,24 +95,6 @@ impl Scheduler {
                 group.push(flight);
             }
         }
-        group.iter().map(|flight| flight.id).collect()
-    }
-
-    fn next_for_lane(&mut self, free: usize) -> Option<Order> {
-        if self.running.values().any(|job| matches!(job.place, Some(Place::Lane(_)))) {
-            return None;
-        }
-        if let Some(number) = self.lane.errands.pop_front() {
-            return Some(Order::Errand(number));
-        }
-        let mut waiting = Vec::new();
-        for flight in self.idle_in(Stage::Land) {
-            if flight.under.iter().all(|under| waiting.contains(under)) {
-                waiting.push(flight.id);
-            }
-        }
-        let contested = self.idle_in(Stage::Test).count() >= free;
-        let batch = self.lane.batch(waiting, contested);
-        (!batch.is_empty()).then(|| Order::Land(self.subjects(batch)))
+        (!group.is_empty()).then(|| Order::Test(self.subjects(group.iter().map(|flight| flight.id).collect())))
     }
 }

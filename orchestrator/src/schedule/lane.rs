@@ -1,26 +1,33 @@
-//! The policy of the merge lane: take what is waiting, and bisect when it is red.
+//! The policy of the merge lane: take what is waiting, test the next batch ahead, and bisect when it is red.
+
+use std::collections::VecDeque;
 
 use store::TaskId;
 
-const LARGEST_BATCH: usize = 8;
+use super::dispatch::Place;
+use super::{Order, Running, Scheduler, Stage};
+
+const LARGEST_BATCH: usize = 12;
 
 pub struct Lane {
     size: usize,
     /// The rest of a red batch. The fault is among them, so they go in halves and alone.
     suspects: Vec<TaskId>,
-    pub errands: std::collections::VecDeque<u32>,
+    /// Batches in the order in which they will land, each tested on top of those before it.
+    pub rehearsed: VecDeque<Vec<TaskId>>,
+    pub errands: VecDeque<u32>,
 }
 
 impl Default for Lane {
     fn default() -> Self {
-        Self { size: LARGEST_BATCH / 2, suspects: Vec::new(), errands: Default::default() }
+        Self { size: LARGEST_BATCH / 2, suspects: Vec::new(), rehearsed: VecDeque::new(), errands: VecDeque::new() }
     }
 }
 
 impl Lane {
     /// `waiting` is in an order in which it could land. While tests queue for the gates too, `contested`, a
     /// landing costs one of them its place, so only a full batch is worth it. No place is ever left idle for that.
-    pub fn batch(&mut self, mut waiting: Vec<TaskId>, contested: bool) -> Vec<TaskId> {
+    fn batch(&mut self, mut waiting: Vec<TaskId>, contested: bool) -> Vec<TaskId> {
         self.suspects.retain(|suspect| waiting.contains(suspect));
         if self.suspects.is_empty() {
             waiting.truncate(if contested && waiting.len() < self.size { 0 } else { self.size });
@@ -42,5 +49,58 @@ impl Lane {
 
     pub fn found_culprit(&mut self) {
         self.suspects.clear();
+    }
+}
+
+impl Scheduler {
+    fn lane_job(&self) -> Option<&Running> {
+        self.running.values().find(|job| matches!(job.place, Some(Place::Lane(_))))
+    }
+
+    /// The approved tasks that could land once those `ahead` have.
+    fn approved(&self, ahead: &[TaskId]) -> Vec<TaskId> {
+        let mut waiting = Vec::new();
+        for flight in self.idle_in(Stage::Land).filter(|flight| !ahead.contains(&flight.id)) {
+            if flight.under.iter().all(|under| waiting.contains(under) || ahead.contains(under)) {
+                waiting.push(flight.id);
+            }
+        }
+        waiting
+    }
+
+    pub(super) fn next_for_lane(&mut self, free: usize) -> Option<Order> {
+        if self.lane_job().is_some() {
+            return None;
+        }
+        if let Some(number) = self.lane.errands.pop_front() {
+            self.lane.rehearsed.clear();
+            return Some(Order::Errand(number));
+        }
+        let waiting = self.approved(&[]);
+        let batch = match self.lane.rehearsed.front() {
+            Some(next) if next.iter().all(|id| waiting.contains(id)) => self.lane.rehearsed.pop_front()?,
+            Some(next) if self.flight(next[0]).is_some_and(|flight| flight.job.is_some()) => return None,
+            _ => {
+                self.lane.rehearsed.clear();
+                let contested = self.idle_in(Stage::Test).count() >= free;
+                self.lane.batch(waiting, contested)
+            }
+        };
+        (!batch.is_empty()).then(|| Order::Land(self.subjects(batch)))
+    }
+
+    /// Tests the next batch as it will be if all ahead of it land, so that its own landing finds a pass. It is a
+    /// bet, and so leaves two places free for tests.
+    pub(super) fn next_rehearsal(&mut self, free: usize) -> Option<Order> {
+        let landing = self.lane_job().into_iter().flat_map(|job| &job.tasks);
+        let ahead: Vec<TaskId> = landing.chain(self.lane.rehearsed.iter().flatten()).copied().collect();
+        let mut batch = self.approved(&ahead);
+        batch.truncate(self.lane.size);
+        if free < 3 || ahead.is_empty() || batch.is_empty() || !self.lane.suspects.is_empty() {
+            return None;
+        }
+        let ahead = ahead.iter().map(|id| self.candidate(*id).cloned()).collect::<Option<_>>()?;
+        self.lane.rehearsed.push_back(batch.clone());
+        Some(Order::Rehearse { ahead, batch: self.subjects(batch) })
     }
 }

@@ -92,6 +92,11 @@ pub enum Order {
     Probe(Subject),
     Review(Subject),
     Land(Vec<Subject>),
+    /// Run the gates on the tree that `batch` will land as, after the changes `ahead` of it.
+    Rehearse {
+        ahead: Vec<Work>,
+        batch: Vec<Subject>,
+    },
     Audit(Vec<TaskId>),
     Errand(u32),
 }
@@ -104,7 +109,7 @@ impl Order {
             Self::Test(_) => Some(JobKind::Test),
             Self::Probe(_) => Some(JobKind::Probe),
             Self::Review(_) => Some(JobKind::Review),
-            Self::Land(_) => Some(JobKind::Land),
+            Self::Land(_) | Self::Rehearse { .. } => Some(JobKind::Land),
             Self::Audit(_) => Some(JobKind::Audit),
             Self::Save(_) | Self::Errand(_) => None,
         }
@@ -113,7 +118,7 @@ impl Order {
     pub fn subjects(&self) -> &[Subject] {
         match self {
             Self::Develop(one) | Self::Save(one) | Self::Probe(one) | Self::Review(one) => std::slice::from_ref(one),
-            Self::Test(batch) | Self::Land(batch) => batch,
+            Self::Test(batch) | Self::Land(batch) | Self::Rehearse { batch, .. } => batch,
             Self::Audit(_) | Self::Errand(_) => &[],
         }
     }
@@ -132,6 +137,8 @@ pub enum Outcome {
     RedBatch(String),
     /// The candidates under this task do not merge with each other or with the branch.
     CannotStack(TaskId),
+    /// Whether the gates passed. Only the landing itself acts on that.
+    Rehearsed(bool),
     /// The branch now points here.
     Moved(Commit),
     /// The subscription's limit was reached.

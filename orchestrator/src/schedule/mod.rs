@@ -203,6 +203,9 @@ impl Scheduler {
         let Some(job) = self.running.remove(&ticket) else { return };
         job.tasks.iter().for_each(|id| self.flight_mut(*id).job = None);
         self.audits.extend(job.audit.filter(|_| !matches!(outcome, Outcome::Answered(_))));
+        if matches!(job.place, Some(dispatch::Place::Lane(_))) && !matches!(outcome, Outcome::Moved(_)) {
+            self.lane.rehearsed.clear();
+        }
         // Until a task has landed, the budget's reserve rests on a guess, which must not be too low.
         if self.pace.measured == 0 && job.kind == Some(JobKind::Develop) && job.cost > self.pace.develop_cost {
             self.pace.develop_cost = job.cost;
@@ -214,7 +217,7 @@ impl Scheduler {
                 self.brakes.stop(Force::NoAgents, why)
             }
             (Outcome::Fatal(why), _) => self.brakes.stop(Force::Everything, why),
-            (Outcome::Interrupted, _) | (_, None) => {}
+            (Outcome::Interrupted | Outcome::Rehearsed(_), _) | (_, None) => {}
             (Outcome::Answered(answer), Some(id)) => {
                 self.brakes.recovered();
                 self.flight_mut(id).progress.answer = Some(answer);

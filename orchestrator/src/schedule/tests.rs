@@ -62,7 +62,7 @@ impl Night {
         };
         let entries = (0..tasks).map(&mut entry).collect();
         let limits =
-            Limits { slots: dice.u32(1..6), gate_places: dice.u32(1..3), task_budget: Usd(1e6), ..Limits::default() };
+            Limits { slots: dice.u32(1..6), gate_places: dice.u32(1..6), task_budget: Usd(1e6), ..Limits::default() };
         Self { dice, trouble, limits, entries, ..Self::default() }
     }
 

@@ -53,6 +53,9 @@ impl Site {
             Order::Test(group) => self.test(job, group, tip, watch).await,
             Order::Probe(subject) | Order::Review(subject) => self.review(job, subject, watch).await,
             Order::Land(batch) => self.land(job, batch, watch).await,
+            Order::Rehearse { ahead, batch } => {
+                Ok(Outcome::Rehearsed(self.rehearse(job, ahead, batch, tip, watch).await.unwrap_or(false)))
+            }
             Order::Audit(tasks) => self.audit(job, tasks, tip, watch).await,
             Order::Errand(number) => self.errand(job, *number, watch).await,
         };
