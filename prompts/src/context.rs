@@ -90,6 +90,8 @@ pub struct Assignment {
     pub rebased: bool,
     /// The files that have conflict markers.
     pub conflicts: Vec<String>,
+    /// The commit of its last attempt.
+    pub earlier: Option<String>,
     /// What to run once those are resolved, for the lock files that had conflicts.
     pub lock_commands: Vec<String>,
 }

@@ -143,6 +143,10 @@ impl Command {
                 say!("{id} is back in the queue.");
             }
             Self::Revise { id, text } => say!("{}", writing()?.store.revise(id, &text.join(" "))?),
+            Self::Diff { id, json } if !json.json && !console::Term::stdout().is_term() => {
+                // A reader such as `head` may close the pipe early.
+                let _ = std::io::Write::write_all(&mut std::io::stdout(), &block_on(morning::patch(&reading()?, id))?);
+            }
             Self::Diff { id, json } => diff(&block_on(morning::diff(&reading()?, id))?, json)?,
             Self::Try => {
                 let path = block_on(morning::try_out(writing()?))?;
@@ -177,10 +181,6 @@ impl Command {
 
 fn diff(patch: &str, json: Json) -> Result<()> {
     json.or(&serde_json::json!({"diff": patch}), |_| {
-        // Piped, it stays a patch that applies.
-        if !console::Term::stdout().is_term() {
-            return terminal::print(patch.trim_end_matches('\n'));
-        }
         for line in terminal::tame(patch).lines() {
             let line = match line.chars().next() {
                 Some('+') => console::style(line).green(),

@@ -91,6 +91,7 @@ pub fn status(status: &RunStatus) -> Page {
         page.text(
             run.remark
                 .as_ref()
+                .filter(|_| status.live || run.ended.is_some())
                 .map(|why| format!("{}: {why}.", if status.live { "Holding back" } else { "It ended early" }))
                 .unwrap_or_default(),
         );

@@ -165,3 +165,16 @@ fn other_kinds_of_repository_work() {
         assert_eq!(rig.read("src/t2"), "ok\n", "{create}");
     }
 }
+
+#[test]
+fn a_run_that_watches_follows_the_users_commits_and_outlives_its_branch() {
+    let rig = Rig::new("developer:t2:*) cp src/api src/t2; finish ;;").tasks(&[""]);
+    let _run = rig.start(&["--watch"]);
+    until("t1 has landed", || rig.statuses() == ["done"]);
+    rig.git("merge -q nightloop/main");
+    rig.git("branch -d nightloop/main");
+    rig.commit(&[("src/api", "by day\n")]);
+    let rig = rig.tasks(&[""]);
+    until("t2 has landed", || rig.statuses() == ["done", "done"]);
+    assert_eq!([rig.file("src/t1"), rig.file("src/t2")], ["ok", "by day"]);
+}

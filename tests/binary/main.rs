@@ -14,6 +14,7 @@ mod handoff;
 mod limits;
 mod morning;
 mod preflight;
+mod reject;
 mod rounds;
 mod safety;
 mod specs;

@@ -143,3 +143,38 @@ fn a_task_that_is_rejected_after_its_tick_runs_again() {
     rig.run(0, &["TODO.md"]);
     assert_eq!((rig.calls("developer"), rig.file("src/t1")), (2, "ok".into()));
 }
+
+#[test]
+fn accept_moves_only_the_branch_that_it_was_asked_on() {
+    let rig = Rig::new("").tasks(&[""]);
+    rig.run(0, &[]);
+    let (begun, go) = (rig.root.join("begun"), rig.root.join("go"));
+    rig.write("../begun", "");
+    rig.write("nightloop.toml", &format!("[confine]\nwrite = [{begun:?}]\n"));
+    rig.commit(&[("src/day", "")]);
+    let gate = format!("echo yes > {begun:?}; until [ -e {go:?} ]; do sleep 0.1; done");
+    let mut accept = Running(rig.command("nightloop").args(["accept", "--test", &gate]).spawn().unwrap());
+    until("the gate runs", || !rig.read("../begun").is_empty());
+    rig.git("switch -qc feature");
+    rig.signal("go");
+    assert_eq!((accept.code(), rig.git("rev-parse feature")), (Some(2), rig.git("rev-parse main")));
+
+    rig.git("switch -q main");
+    let rig = rig.tasks(&[""]);
+    let _run = rig.start(&["--watch"]);
+    until("t2 has landed", || rig.statuses()[1] == "done");
+    rig.git("worktree add -q ../linked feature");
+    has(&rig.exits(2, &["-C", "../linked", "accept"]), "a run is live in");
+}
+
+#[test]
+fn a_commit_made_while_trying_is_kept_and_a_piped_diff_applies() {
+    let rig = Rig::new(r"developer:*) printf 'caf\351\n' > src/latin; printf '\0\1' > src/logo ;;").tasks(&[""]);
+    rig.run(0, &[]);
+    let folder = rig.ok(&["try"]);
+    rig.git(&format!("-C {} commit -q --allow-empty -m Fix", folder.trim()));
+    has(&rig.exits(2, &["try"]), "commits of yours");
+    has(&rig.ok(&["clean"]), "was kept");
+    assert!(rig.command("sh").args(["-c", "nightloop diff t1 | git apply --index"]).status().unwrap().success());
+    assert_eq!(rig.git("diff --cached nightloop/main"), "");
+}

@@ -107,6 +107,12 @@ impl Worktree {
         Ok(self.git.attempt(&[&["--literal-pathspecs", "checkout", &tree.0, "--"], paths].concat()).await?.is_some())
     }
 
+    /// The tree that was checked out, with only these files as they are now.
+    pub async fn stage(&self, paths: &[&str]) -> Result<Tree> {
+        self.git.run(&[&["--literal-pathspecs", "add", "--force", "--"], paths].concat()).await?;
+        self.git.run(&["write-tree"]).await.map(Tree)
+    }
+
     pub async fn untracked(&self) -> Result<Vec<String>> {
         self.git.list(&["-c", &self.excludes, "ls-files", "-z", "--others", "--exclude-standard"]).await
     }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use store::ledger::{Landing, LandingState};
 use store::{Time, problem};
 
+use super::message;
 use crate::Project;
 use crate::gate::Passed;
 use crate::git::{Commit, Tree};
@@ -26,6 +27,8 @@ pub struct Branch {
     pub tip: Commit,
     /// The files in which that merge left conflict markers.
     pub conflicts: Vec<String>,
+    /// The user has rewritten their branch, so a merge by hand would bring back what they dropped.
+    pub is_replayed: bool,
 }
 
 impl Branch {
@@ -42,7 +45,8 @@ impl Branch {
         refuse_if_unusable(project, &name).await?;
         let (base, at) = (repo.resolve("HEAD"), repo.resolve(&format!("refs/heads/{name}")));
         let last: Option<Commit> = project.store.fact(&followed(&name))?;
-        let (mut conflicts, mut absorbed, watch) = (Vec::new(), None, Watch::unwatched(project));
+        let (mut conflicts, mut absorbed, mut is_replayed) = (Vec::new(), None, false);
+        let watch = Watch::unwatched(project);
         let tip = match (&base, &at) {
             (None, None) => {
                 workshop
@@ -57,7 +61,8 @@ impl Branch {
                     project.store.set_fact(&followed(&name), at)?;
                     base.clone()
                 } else if let Some(old) = last.filter(|old| !repo.contains(base, old) && repo.contains(at, old)) {
-                    replay(&stack, repo.history(at, &old)?, &mut conflicts).await?
+                    is_replayed = true;
+                    replay(&stack, Work { base: old, head: at.clone() }, &mut conflicts).await?
                 } else if repo.contains(at, base) {
                     at.clone()
                 } else {
@@ -67,9 +72,26 @@ impl Branch {
                 }
             }
         };
-        let branch = Self { base_name, base, at, tip, conflicts };
+        let branch = Self { base_name, base, at, tip, conflicts, is_replayed };
         branch.note_accepted(project, absorbed).await?;
         Ok(branch)
+    }
+
+    /// What the user can do about `conflicts`.
+    pub fn remedies(&self) -> String {
+        let merge =
+            if self.is_replayed { String::new() } else { format!("`git merge {}` and resolve it, ", self.name()) };
+        format!(
+            "{merge}`nightloop reject` the task that changed those files, or have it mended first with `nightloop run --repair`"
+        )
+    }
+
+    /// Whether the tip has a landing's work, even if the user has squashed it since they accepted it.
+    pub(crate) async fn has(&self, project: &Project, landing: &Landing) -> Result<bool> {
+        let commit = Commit(landing.commit.clone());
+        Ok(project.repo.has_landing(std::slice::from_ref(&self.tip), landing)
+            || (project.repo.resolve(&commit.0).is_some()
+                && absorbing_commit(project, &self.tip, &commit).await?.is_some()))
     }
 
     /// `absorbed` is the user's commit that took in the whole branch, if there is one.
@@ -136,14 +158,24 @@ fn followed(branch: &str) -> String {
 
 /// The user has rewritten their branch, and a merge would bring back what they dropped. So the landing
 /// branch's own commits are made again on top of it.
-async fn replay(stack: &Stack<'_>, commits: Vec<(Commit, String)>, conflicts: &mut Vec<String>) -> Result<Commit> {
+async fn replay(stack: &Stack<'_>, all: Work, conflicts: &mut Vec<String>) -> Result<Commit> {
     let (workshop, repo, mut tip) = (stack.workshop, &stack.workshop.project.repo, stack.tip.clone());
-    for (head, message) in commits {
-        let (Some(base), tree) = (repo.only_parent(&head), repo.tree(&tip)?) else { continue };
-        let merge = stack.apply(&tree, &Work { base, head }).await?;
-        conflicts.extend(merge.conflicts);
+    let commits = repo.history(&all.head, &all.base)?;
+    for (head, words) in &commits {
+        let (Some(base), tree) = (repo.only_parent(head), repo.tree(&tip)?) else { continue };
+        let merge = stack.apply(&tree, &Work { base, head: head.clone() }).await?;
+        if !merge.conflicts.is_empty() {
+            // A later revert or repair may have settled it, so only the sum of the commits can be judged.
+            let merge = stack.apply(&repo.tree(stack.tip)?, &all).await?;
+            let lines = commits.iter().flat_map(|(_, words)| words.lines());
+            let trailers: Vec<String> = lines.filter(|line| line.starts_with("Nightloop-")).map(Into::into).collect();
+            *conflicts = merge.conflicts;
+            return workshop
+                .commit(&merge.tree, &[stack.tip], &message("Carry unaccepted work over", "", &trailers))
+                .await;
+        }
         if merge.tree != tree {
-            tip = workshop.commit(&merge.tree, &[&tip], &message).await?;
+            tip = workshop.commit(&merge.tree, &[&tip], words).await?;
         }
     }
     Ok(tip)

@@ -6,6 +6,7 @@ use store::ledger::{Landing, LandingState};
 use store::queue::NoteKind;
 use store::text;
 
+use super::Branch;
 use super::message;
 use crate::Project;
 use crate::git::Commit;
@@ -14,6 +15,25 @@ use crate::schedule::{Job, Outcome, Progress, Subject, Work};
 use crate::work::{Site, Thread, Use, Watch};
 
 impl Site {
+    /// Builds on the user's new commits from now on, if they merge and pass. If not, the run goes on without them.
+    pub(crate) async fn follow(&self, job: &Job, watch: &Watch) -> Result<()> {
+        let (workshop, project) = (&self.workshop, &self.workshop.project);
+        let name = self.branch.borrow().name();
+        // Whatever else happens, a landing branch that the user has deleted is made again.
+        if project.repo.resolve(&format!("refs/heads/{name}")).is_none() {
+            self.branch.borrow_mut().at = None;
+        }
+        let branch = Branch::follow(workshop, job.worktree, Use::Gate).await?;
+        if branch.name() != name || !branch.conflicts.is_empty() {
+            return Ok(());
+        }
+        let (tree, recipe) = (project.repo.tree(&branch.tip)?, self.recipe.borrow().clone());
+        if let Ok(passed) = workshop.judge(job.worktree, &branch.tip, &tree, &recipe, watch, |_| true).await? {
+            self.branch.replace(branch.advance(project, &self.lock, &branch.tip, &passed).await?);
+        }
+        Ok(())
+    }
+
     /// Leaves a pass for the tree that `batch` will land as, if all goes well. Any fault is for its landing to find.
     pub(crate) async fn rehearse(
         &self,

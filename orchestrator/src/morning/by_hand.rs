@@ -8,7 +8,7 @@ use store::queue::Status;
 use store::{TaskId, problem};
 
 use crate::Project;
-use crate::git::Worktree;
+use crate::git::{Commit, Worktree};
 use crate::land::Branch;
 use crate::process::{Environment, OWNER};
 use crate::run::{Lock, recover};
@@ -18,17 +18,30 @@ use crate::work::{Thread, Use, Watch, Workshop};
 /// Outside the pool, so that it works beside a live run.
 pub(crate) const TRY_WORKTREE: u32 = 199;
 
-pub(crate) async fn has_edits(worktree: &Worktree) -> bool {
-    worktree.is_sound() && worktree.touched().await.is_ok_and(|files| !files.is_empty())
+/// The commit that `try` last opened.
+const TRIED: &str = "tried";
+
+/// Whether the user has work in the worktree of `try`, committed or not, that is nowhere else.
+pub(crate) async fn has_edits(project: &Project, worktree: &Worktree) -> Result<bool> {
+    if !worktree.is_sound() {
+        return Ok(false);
+    }
+    let head = Commit(worktree.git.run(&["rev-parse", "HEAD"]).await?);
+    let is_kept = project.store.fact::<Commit>(TRIED)?.is_none_or(|tried| tried == head)
+        || !project.git().run(&["for-each-ref", "--count=1", "--contains", &head.0]).await?.is_empty();
+    Ok(!is_kept || !worktree.touched().await?.is_empty())
 }
 
 /// Prepares a worktree with what `accept` would give the user.
 pub async fn try_out(project: Rc<Project>) -> Result<PathBuf> {
     let workshop = Workshop::open(project.clone(), project.settings()?).await?;
     let worktree = Worktree::at(&project, TRY_WORKTREE);
-    if has_edits(&worktree).await {
+    if has_edits(&project, &worktree).await? {
         let path = worktree.path.display();
-        return Err(problem(format!("{path} has edits of yours"), format!("keep what you want, then `rm -rf {path}`")));
+        return Err(problem(
+            format!("{path} has edits or commits of yours"),
+            format!("keep what you want, then `rm -rf {path}`"),
+        ));
     }
     let branch = Branch::follow(&workshop, TRY_WORKTREE, Use::Agent).await?;
     let at = branch
@@ -37,6 +50,7 @@ pub async fn try_out(project: Rc<Project>) -> Result<PathBuf> {
         .ok_or_else(|| problem(format!("there is no {} yet", branch.name()), "`nightloop run` makes it"))?;
     let tip = if branch.conflicts.is_empty() { &branch.tip } else { at };
     let worktree = workshop.furnish(TRY_WORKTREE, Use::Agent, tip, &project.repo.tree(tip)?).await?;
+    project.store.set_fact(TRIED, tip)?;
     match workshop.set_up(&worktree, Use::Agent, &Watch::unwatched(&project)).await? {
         Some(red) => Err(problem(red.to_string(), format!("the files are in {}", worktree.path.display()))),
         None => Ok(worktree.path),
@@ -54,6 +68,14 @@ pub async fn take_over(project: Rc<Project>, id: TaskId) -> Result<()> {
         return Err(problem(format!("{id} is done"), format!("`nightloop revise {id} \"…\"` queues a correction")));
     }
     let (progress, thread) = (store.progress::<Progress>(id)?.unwrap_or_default(), Thread::of(store, id)?);
+    for prerequisite in task.after.iter().filter(|_| progress.work.is_none()) {
+        if !store.task(*prerequisite)?.status.is_closed() {
+            return Err(problem(
+                format!("{id} builds on {prerequisite}, which has not landed"),
+                "run or take over that one first",
+            ));
+        }
+    }
     let number = thread.as_ref().map_or(workshop.settings.first_agent_worktree(), |thread| thread.worktree);
     let (base, head) = match &progress.work {
         Some(work) => (work.base.clone(), work.head.clone()),
@@ -88,7 +110,11 @@ pub async fn take_over(project: Rc<Project>, id: TaskId) -> Result<()> {
     claude.args(arguments).current_dir(&worktree.path).env_clear().envs(environment.remove(&[OWNER]).variables());
     let ended = claude.status().await.with_context(|| format!("cannot run {program}"));
     recover(&workshop, &lock).await?;
-    ended?;
+    let ended = ended?;
+    if !ended.success() {
+        let cause = format!("Claude Code ended with {ended}; the files are saved, and nothing was started");
+        return Err(problem(cause, format!("take {id} over again, or `nightloop retry {id}`")));
+    }
 
     let progress: Progress = store.progress(id)?.unwrap_or_default();
     let summary = format!("{} Finished by hand.", progress.summary).trim().into();

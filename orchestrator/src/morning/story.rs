@@ -81,8 +81,22 @@ pub fn story(project: &Project, id: TaskId) -> Result<Story> {
     })
 }
 
-/// A task's commit, or else its last attempt.
+/// A task's change, to read.
 pub async fn diff(project: &Project, id: TaskId) -> Result<String> {
+    let (from, to) = change(project, id)?;
+    project.git().diff(&from, &to).await
+}
+
+/// The same, whole and byte for byte, to apply.
+pub async fn patch(project: &Project, id: TaskId) -> Result<Vec<u8>> {
+    let (from, to) = change(project, id)?;
+    let output = project.git().output(&["diff-tree", "-p", "-M", "--binary", &from, &to]).await?;
+    anyhow::ensure!(output.status.success(), "git cannot compare {from} with {to}");
+    Ok(output.stdout)
+}
+
+/// The commits before and after a task's last attempt, or else its landing.
+fn change(project: &Project, id: TaskId) -> Result<(String, String)> {
     project.store.task(id)?;
     let landed = project.store.landing_of(id)?.map(|landing| (landing.base, landing.commit));
     let attempt = project
@@ -90,10 +104,9 @@ pub async fn diff(project: &Project, id: TaskId) -> Result<String> {
         .progress::<Progress>(id)?
         .and_then(|progress| progress.work)
         .map(|work| (work.base.0, work.head.0));
-    let (from, to) = attempt
+    attempt
         .or(landed)
-        .ok_or_else(|| problem(format!("{id} has no change yet"), format!("`nightloop run {id}` makes one")))?;
-    project.git().diff(&from, &to).await
+        .ok_or_else(|| problem(format!("{id} has no change yet"), format!("`nightloop run {id}` makes one")))
 }
 
 /// A job's log from byte `offset`, and the offset to go on from.

@@ -110,7 +110,7 @@ impl World for Expected<'_> {
             }
             Order::Test(_) | Order::Land(_) => self.pace.gate.duration(),
             Order::Probe(_) | Order::Review(_) | Order::Audit(_) => self.pace.review.duration(),
-            Order::Save(_) | Order::Errand(_) => Default::default(),
+            Order::Save(_) | Order::Chore(_) => Default::default(),
         };
         Fate { takes, cost: self.cost(job), outcome: success(job) }
     }

@@ -9,7 +9,7 @@ pub mod planner;
 mod queue;
 
 pub use calendar::Calendar;
-pub use footprint::{CHANGELOGS, footprint};
+pub use footprint::{CHANGELOGS, footprint, is_changelog};
 pub use forecast::{Forecast, Planned, forecast};
 pub use guess::Guesser;
 pub use queue::{Queue, Scope};

@@ -82,10 +82,7 @@ pub async fn check_base(
                     "{cause}. Those files have conflict markers. Resolve them, keeping the intent of both sides."
                 )),
             )),
-            false => Err(problem(
-                cause,
-                format!("`git merge {name}` and resolve it yourself, or add --repair to make that the first task"),
-            )),
+            false => Err(problem(cause, branch.remedies())),
         };
     }
     let watch = Watch::new(project, None, None, move |signal| {

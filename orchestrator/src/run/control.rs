@@ -13,7 +13,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Lock;
 use crate::Project;
-use crate::morning::Errand;
+use crate::morning::{Asker, Errand};
 use crate::process::{Environment, OWNER};
 use crate::work::Workshop;
 
@@ -28,7 +28,7 @@ pub enum Request {
     Pause,
     Resume,
     Stop,
-    Errand(Errand),
+    Errand(Errand, Asker),
 }
 
 /// Hands a request to the live run and waits for its reply. `None` if there is no run, or no longer.

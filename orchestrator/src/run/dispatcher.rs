@@ -12,18 +12,19 @@ use store::{JobId, TaskId, Time, Usd};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
-use super::conclude::{conclude, release_held, waits_for_command};
+use super::conclude::{conclude, waits_for_command};
 use super::control::{POLL, Request, Stop};
 use super::journal::Journal;
 use super::{LAST_QUOTA, Watcher};
 use crate::Project;
+use crate::git::Commit;
 use crate::plan::{Guesser, Queue, Scope, footprint};
 use crate::process::Gauge;
-use crate::schedule::{Action, Event, Job, Limits, Order, Outcome, Outlook, Scheduler, Ticket};
+use crate::schedule::{Action, Chore, Event, Job, Limits, Order, Outcome, Outlook, Scheduler, Ticket};
 use crate::work::{Signal, Site, Watch, release};
 
-/// The errand that tries the commands of held tasks, and how often. Requests are numbered from 1.
-const CONDITIONS: (u32, Duration) = (0, Duration::from_secs(300));
+/// How often the commands of held tasks are tried.
+const CONDITIONS: Duration = Duration::from_secs(300);
 
 /// How long jobs get to end after a stop.
 const LAST_CALL: Duration = Duration::from_secs(30);
@@ -63,6 +64,8 @@ pub struct Dispatcher {
     last_request: u32,
     disk_low: bool,
     conditions_tried: Option<Instant>,
+    /// As last seen, in a run that watches.
+    users_refs: Option<(Option<Commit>, bool)>,
 }
 
 impl Dispatcher {
@@ -72,6 +75,7 @@ impl Dispatcher {
             (project.store.fact(LAST_QUOTA)?.unwrap_or_default(), project.store.run_totals(site.run)?);
         let pace = project.store.pace()?;
         Ok(Self {
+            users_refs: limits.watch.then(|| users_refs(&site)),
             scheduler: Scheduler::new(limits, pace, quota, spent),
             journal: Journal::new(&site, watcher),
             site,
@@ -136,7 +140,7 @@ impl Dispatcher {
         }
     }
 
-    /// What has changed outside: requests, the disk, the load, and the time for conditions.
+    /// What has changed outside: requests, the disk, the load, the time for conditions, and the user's branch.
     fn look_around(&mut self) -> Result<Vec<Event>> {
         let (store, mut events) = (&self.project.store, Vec::new());
         for (number, request) in store.requests(self.last_request)? {
@@ -145,7 +149,7 @@ impl Dispatcher {
                 Request::Pause => (Event::Paused(true), Some("Paused. Running agents finish; no new one starts.")),
                 Request::Resume => (Event::Paused(false), Some("Resumed.")),
                 Request::Stop => (Event::Stop("stopped on request".into()), Some("Stopping.")),
-                Request::Errand(_) => (Event::Errand(number), None),
+                Request::Errand(..) => (Event::Chore(Chore::Errand(number)), None),
             };
             if let Some(reply) = reply {
                 store.reply(number, &Ok(reply.into()))?;
@@ -158,9 +162,13 @@ impl Dispatcher {
         }
         let gates = self.live.values().filter(|live| live.job.order.kind().is_some_and(|kind| !kind.needs_model()));
         events.extend(self.gauge.read(gates.count(), self.pace.gate.duration()).map(Event::Load));
-        if self.conditions_tried.take_if(|tried| tried.elapsed() > CONDITIONS.1).is_some() {
+        if self.conditions_tried.take_if(|tried| tried.elapsed() > CONDITIONS).is_some() {
             self.conditions_tried = Some(Instant::now());
-            events.push(Event::Errand(CONDITIONS.0));
+            events.push(Event::Chore(Chore::Conditions));
+        }
+        if let Some(seen) = &mut self.users_refs {
+            let now = users_refs(&self.site);
+            events.extend((std::mem::replace(seen, now) != *seen).then_some(Event::Chore(Chore::Follow)));
         }
         Ok(events)
     }
@@ -295,18 +303,18 @@ impl Dispatcher {
             drop(signals.send((ticket, Update::Signal(signal))))
         });
         watch.cancel = live.cancel.clone();
-        let work = tokio::task::spawn_local(async move {
-            match job.order {
-                Order::Errand(number) if number == CONDITIONS.0 => release_held(&site, job.worktree, &watch)
-                    .await
-                    .map_or(Outcome::Interrupted, |()| Outcome::Moved(tip)),
-                _ => site.perform(&job, &tip, &watch).await,
-            }
-        });
+        let work = tokio::task::spawn_local(async move { site.perform(&job, &tip, &watch).await });
         // A job that panics must still end, or the run would wait for it all night.
         tokio::task::spawn_local(async move {
             let outcome = work.await.unwrap_or_else(|error| Outcome::Fatal(error.to_string()));
             drop(ending.send((ticket, Update::Ended(outcome))));
         });
     }
+}
+
+/// Where the user's branch is, and whether the landing branch is still there.
+fn users_refs(site: &Site) -> (Option<Commit>, bool) {
+    let (branch, find) =
+        (site.branch.borrow(), |name: &str| site.workshop.project.repo.resolve(&format!("refs/heads/{name}")));
+    (find(&branch.base_name), find(&branch.name()).is_some())
 }

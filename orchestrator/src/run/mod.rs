@@ -19,6 +19,7 @@ use store::ledger::{JobKind, Run};
 use store::queue::{Filing, Status};
 use store::{TaskId, Time, Usd, problem, text};
 
+pub(crate) use conclude::release_held;
 pub use lock::Lock;
 pub use options::Options;
 pub use preflight::doctor;
@@ -29,7 +30,7 @@ pub use watcher::{Notice, Watcher};
 use crate::Project;
 use crate::plan::{Queue, Scope, planner};
 use crate::process::{machine::Awake, prune_logs};
-use crate::schedule::{Limits, Quota, WEEK_CEILING};
+use crate::schedule::{Limits, Progress, Quota, WEEK_CEILING};
 use crate::work::{Signal, Site, Watch, Workshop};
 
 const LAST_QUOTA: &str = "last quota";
@@ -59,7 +60,7 @@ pub async fn run(project: Rc<Project>, options: Options, watcher: Rc<dyn Watcher
         project.store.save_run(&run)?;
         options.announce(&limits, run.metered, &*watcher);
         awake.warnings().into_iter().for_each(|warning| watcher.notice(Notice::Warning(warning)));
-        conclude::release_held(&site, 0, &Watch::unwatched(&project)).await?;
+        release_held(&site, 0, &Watch::unwatched(&project)).await?;
         plan(&site, &options, &limits, &*watcher).await?;
         ask_questions(&project, &options.scope, &*watcher).await?;
         Ok::<_, anyhow::Error>((Rc::new(site), run, limits))
@@ -178,7 +179,9 @@ fn sum_up(site: &Site, options: &Options, run: &mut Run, was_for: impl Fn(TaskId
             || task.status == Status::Held
             || task.claimed.is_some()
             || task.filed_as() == Some(Filing::TestSetup);
-        run.unfinished.push((task.id, queue.obstacle(task.id, |_| true).unwrap_or(cause.clone())));
+        let is_begun = project.store.progress::<Progress>(task.id)?.is_some_and(|progress| progress.is_begun());
+        let saved = if is_begun { "; its work so far is kept for the next run" } else { "" };
+        run.unfinished.push((task.id, queue.obstacle(task.id, |_| true).unwrap_or(format!("{cause}{saved}"))));
     }
     run.unfinished.truncate(500);
     project.store.save_run(run)?;

@@ -93,7 +93,7 @@ pub async fn clean(project: Rc<Project>) -> Result<String> {
     recover(&workshop, &lock).await?;
     let (mut removed, mut kept) = (0, String::new());
     for worktree in pool(&project).into_iter().map(|number| Worktree::at(&project, number)) {
-        if worktree.number == crate::morning::TRY_WORKTREE && crate::morning::has_edits(&worktree).await {
+        if worktree.number == crate::morning::TRY_WORKTREE && crate::morning::has_edits(&project, &worktree).await? {
             kept = format!(" {} has edits of yours, and was kept.", worktree.path.display());
         } else {
             workshop.discard(&worktree)?;

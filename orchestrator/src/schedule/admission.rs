@@ -67,7 +67,16 @@ impl Scheduler {
         self.backlog -= node.minutes;
         self.waiting.remove(node.rank, None);
         self.sessions.join(&node.entry, self.limits.slots);
-        self.flights.push(Flight { id, progress, job: None, under, offered: false, wary: false, suspect: false });
+        self.flights.push(Flight {
+            id,
+            progress,
+            job: None,
+            under,
+            offered: false,
+            wary: false,
+            suspect: false,
+            outdated: false,
+        });
         self.actions.push(Action::Running(id, true));
         if has_candidate {
             self.offer(id);

@@ -33,7 +33,7 @@ impl Scheduler {
         while self.tidy() {}
         self.interrupt(force);
         if force < Some(Force::Everything) {
-            self.fill_gates();
+            self.fill_gates(now);
         }
         while self.fill_slot(now) {}
     }
@@ -84,6 +84,10 @@ impl Scheduler {
                     None => self.record(id),
                 }
             } else if self.has_lost_prerequisite(&self.flights[place]) {
+                if self.flights[place].outdated {
+                    self.flights[place].progress.lose_footing();
+                    self.record(id);
+                }
                 self.park(id);
             } else if self.is_over_budget(&self.flights[place]) && self.flights[place].progress.stage == Stage::Develop
             {
@@ -141,7 +145,9 @@ impl Scheduler {
         if force >= Some(Force::NoNewAgents) {
             return false;
         }
-        let fresh = (force.is_none() && self.has_worktree()).then(|| self.next_fresh(now)).flatten();
+        // An idle run first catches up with the user, whose commits a new task may need.
+        let is_catching_up = self.flights.is_empty() && self.lane_job().is_some();
+        let fresh = (force.is_none() && self.has_worktree() && !is_catching_up).then(|| self.next_fresh(now)).flatten();
         let needs_agent =
             |flight: &&Flight| matches!(flight.progress.stage, Stage::Develop | Stage::Probe | Stage::Review);
         // Rework comes first, since more waits on it; near a limit, reviews do, so that something lands.
@@ -174,7 +180,7 @@ impl Scheduler {
             Stage::Probe => Order::Probe,
             Stage::Review => Order::Review,
             Stage::Test | Stage::Land => {
-                self.fill_gates();
+                self.fill_gates(now);
                 return true;
             }
         };

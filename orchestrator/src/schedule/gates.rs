@@ -1,5 +1,8 @@
 //! Hands out the gate places: how many there are, and which changes share a run.
 
+use store::Time;
+use store::queue::Profile;
+
 use super::dispatch::Place;
 use super::{Flight, Order, Scheduler, Stage};
 
@@ -52,13 +55,13 @@ impl Scheduler {
         };
     }
 
-    pub(super) fn fill_gates(&mut self) {
+    pub(super) fn fill_gates(&mut self, now: Time) {
         let free: Vec<u32> = self.free_gates().collect();
         for (taken, &number) in free.iter().enumerate() {
             let free = free.len() - taken;
             if let Some(order) = self.next_for_lane(free) {
                 self.start(Some(Place::Lane(number)), order);
-            } else if let Some(order) = self.next_test(free).or_else(|| self.next_rehearsal(free)) {
+            } else if let Some(order) = self.next_test(now, free).or_else(|| self.next_rehearsal(free)) {
                 self.start(Some(Place::Gate(number)), order);
             } else {
                 return;
@@ -78,8 +81,11 @@ impl Scheduler {
     }
 
     /// Changes share a run only when more are waiting than there are `free` places.
-    fn next_test(&self, free: usize) -> Option<Order> {
-        let mut waiting: Vec<&Flight> = self.idle_in(Stage::Test).collect();
+    fn next_test(&self, now: Time, free: usize) -> Option<Order> {
+        // When the time is up, no reviewer will come, and a test would only keep the run going.
+        let is_late = self.limits.deadline.is_some_and(|deadline| deadline <= now);
+        let can_land = |flight: &&Flight| !is_late || self.graph[flight.id].entry.profile == Profile::Express;
+        let mut waiting: Vec<&Flight> = self.idle_in(Stage::Test).filter(can_land).collect();
         waiting.sort_by_key(|flight| self.graph[flight.id].rank);
         let size = waiting.len().div_ceil(free).min(self.gates.group_size());
         let mut group: Vec<&Flight> = Vec::new();

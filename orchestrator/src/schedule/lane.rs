@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use store::TaskId;
 
 use super::dispatch::Place;
-use super::{Order, Running, Scheduler, Stage};
+use super::{Chore, Order, Running, Scheduler, Stage};
 
 const LARGEST_BATCH: usize = 12;
 
@@ -15,12 +15,12 @@ pub struct Lane {
     suspects: Vec<TaskId>,
     /// Batches in the order in which they will land, each tested on top of those before it.
     pub rehearsed: VecDeque<Vec<TaskId>>,
-    pub errands: VecDeque<u32>,
+    pub chores: VecDeque<Chore>,
 }
 
 impl Default for Lane {
     fn default() -> Self {
-        Self { size: LARGEST_BATCH / 2, suspects: Vec::new(), rehearsed: VecDeque::new(), errands: VecDeque::new() }
+        Self { size: LARGEST_BATCH / 2, suspects: Vec::new(), rehearsed: VecDeque::new(), chores: VecDeque::new() }
     }
 }
 
@@ -53,7 +53,7 @@ impl Lane {
 }
 
 impl Scheduler {
-    fn lane_job(&self) -> Option<&Running> {
+    pub(super) fn lane_job(&self) -> Option<&Running> {
         self.running.values().find(|job| matches!(job.place, Some(Place::Lane(_))))
     }
 
@@ -72,9 +72,9 @@ impl Scheduler {
         if self.lane_job().is_some() {
             return None;
         }
-        if let Some(number) = self.lane.errands.pop_front() {
+        if let Some(chore) = self.lane.chores.pop_front() {
             self.lane.rehearsed.clear();
-            return Some(Order::Errand(number));
+            return Some(Order::Chore(chore));
         }
         let waiting = self.approved(&[]);
         let batch = match self.lane.rehearsed.front() {

@@ -43,8 +43,7 @@ pub enum Event {
     Load(Load),
     Paused(bool),
     DiskLow(bool),
-    /// Something outside the loop needs the merge lane.
-    Errand(u32),
+    Chore(Chore),
     Stop(String),
     Tick,
 }
@@ -98,7 +97,18 @@ pub enum Order {
         batch: Vec<Subject>,
     },
     Audit(Vec<TaskId>),
+    Chore(Chore),
+}
+
+/// Something outside the loop that needs the merge lane.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Chore {
+    /// The user's request with this number.
     Errand(u32),
+    /// Try the commands that held tasks wait for.
+    Conditions,
+    /// Take in what the user has done in git.
+    Follow,
 }
 
 impl Order {
@@ -111,7 +121,7 @@ impl Order {
             Self::Review(_) => Some(JobKind::Review),
             Self::Land(_) | Self::Rehearse { .. } => Some(JobKind::Land),
             Self::Audit(_) => Some(JobKind::Audit),
-            Self::Save(_) | Self::Errand(_) => None,
+            Self::Save(_) | Self::Chore(_) => None,
         }
     }
 
@@ -119,7 +129,7 @@ impl Order {
         match self {
             Self::Develop(one) | Self::Save(one) | Self::Probe(one) | Self::Review(one) => std::slice::from_ref(one),
             Self::Test(batch) | Self::Land(batch) | Self::Rehearse { batch, .. } => batch,
-            Self::Audit(_) | Self::Errand(_) => &[],
+            Self::Audit(_) | Self::Chore(_) => &[],
         }
     }
 }

@@ -27,7 +27,7 @@ use brakes::{Brake, Brakes, Force, Release};
 pub use brakes::{Limits, Quota, WEEK_CEILING, Window};
 pub use gates::Load;
 use graph::Graph;
-pub use message::{Action, Entry, Event, Job, Order, Outcome, Subject, Ticket};
+pub use message::{Action, Chore, Entry, Event, Job, Order, Outcome, Subject, Ticket};
 pub use stage::{Answer, Ending, Progress, Stage, Work};
 
 /// This many tasks in a row that fail in the same way point to a cause outside them.
@@ -46,6 +46,8 @@ struct Flight {
     wary: bool,
     /// It was in a red group, so its next test is its own.
     suspect: bool,
+    /// It was developed without a prerequisite that it now has, or on one that has been rejected.
+    outdated: bool,
 }
 
 struct Running {
@@ -125,9 +127,9 @@ impl Scheduler {
                 Event::Load(load) => self.resize_gates(load),
                 Event::Paused(paused) => self.brakes.paused = paused,
                 Event::DiskLow(low) => self.brakes.disk_low = low,
-                Event::Errand(number) => self.lane.errands.push_back(number),
+                Event::Chore(chore) if !self.lane.chores.contains(&chore) => self.lane.chores.push_back(chore),
                 Event::Stop(why) => self.brakes.stop(Force::Everything, why),
-                Event::Touched(..) | Event::Tick => {}
+                Event::Touched(..) | Event::Chore(_) | Event::Tick => {}
             }
         }
         self.dispatch(now);
@@ -167,10 +169,13 @@ impl Scheduler {
     }
 
     fn replan(&mut self, mut entries: Vec<Entry>) {
-        for flight in &self.flights {
+        for flight in &mut self.flights {
             let old = &self.graph[flight.id].entry;
             match entries.iter_mut().find(|entry| entry.id == flight.id) {
-                Some(entry) => entry.files.clone_from(&old.files),
+                Some(entry) => {
+                    entry.files.clone_from(&old.files);
+                    flight.outdated |= entry.after.iter().any(|id| self.landed.contains(id) || !old.after.contains(id));
+                }
                 None => entries.push(old.clone()),
             }
         }

@@ -88,7 +88,7 @@ pub fn success(job: &Job) -> Outcome {
         Order::Test(group) => Outcome::Green(vec![Vec::new(); group.len()]),
         Order::Probe(_) | Order::Review(_) | Order::Audit(_) => verdict(Verdict::Approve),
         Order::Rehearse { .. } => Outcome::Rehearsed(true),
-        Order::Land(_) | Order::Errand(_) => Outcome::Moved(Commit::default()),
+        Order::Land(_) | Order::Chore(_) => Outcome::Moved(Commit::default()),
     }
 }
 

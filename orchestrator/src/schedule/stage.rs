@@ -106,6 +106,15 @@ impl Progress {
         ending
     }
 
+    /// What it was built on has been taken out, so its developer must look again. That costs no round.
+    pub fn lose_footing(&mut self) {
+        if self.work.is_some() {
+            let why = "A prerequisite was taken out or added, and has been built since. Make your change fit it as it is now.";
+            (self.stage, self.candidate, self.answer) = (Stage::Develop, None, None);
+            self.evidence = self.evidence.take().or(Some(Evidence::Findings(why.into())));
+        }
+    }
+
     /// Acts on an agent's answer.
     pub(super) fn hear(&mut self, answer: Answer, rounds: u32) -> Option<Ending> {
         match answer {

@@ -357,3 +357,13 @@ fn the_gate_pool_grows_while_changes_wait_and_the_machine_has_room() {
     let red_group = Event::Ended(third[0].ticket, Outcome::RedBatch(String::new()));
     assert!(start(red_group).is_empty(), "its place is given up");
 }
+
+#[test]
+fn no_test_starts_once_the_time_is_up() {
+    let limits = Limits { deadline: Some(Time(5)), ..Limits::default() };
+    let mut scheduler = Scheduler::new(limits, Pace::default(), Quota::default(), Usd(0.0));
+    let developer = started(&scheduler.handle(Time(0), [entries(1)]))[0].clone();
+    let save = started(&scheduler.handle(Time(4), [Event::Ended(developer.ticket, success(&developer))]))[0].clone();
+    assert!(started(&scheduler.handle(Time(6), [Event::Ended(save.ticket, success(&save))])).is_empty());
+    assert_eq!(scheduler.outlook(Time(6)), Outlook::Finished { early: Some("the time is up".into()) });
+}

@@ -89,6 +89,7 @@ impl Site {
                 .as_ref()
                 .is_some_and(|work| project.repo.tree(&work.base).is_ok_and(|old| old != footing)),
             conflicts,
+            earlier: progress.work.as_ref().map(|work| work.head.0.clone()),
             lock_commands,
             task: Default::default(),
         };

@@ -26,7 +26,7 @@ use crate::git::{Commit, Tree};
 use crate::land::Branch;
 use crate::process::Interrupted;
 use crate::run::Lock;
-use crate::schedule::{Answer, Job, Order, Outcome};
+use crate::schedule::{Answer, Chore, Job, Order, Outcome};
 
 /// All that the jobs of one run share.
 pub(crate) struct Site {
@@ -57,7 +57,14 @@ impl Site {
                 Ok(Outcome::Rehearsed(self.rehearse(job, ahead, batch, tip, watch).await.unwrap_or(false)))
             }
             Order::Audit(tasks) => self.audit(job, tasks, tip, watch).await,
-            Order::Errand(number) => self.errand(job, *number, watch).await,
+            Order::Chore(chore) => {
+                let done = match chore {
+                    Chore::Errand(number) => self.errand(job, *number, watch).await,
+                    Chore::Conditions => crate::run::release_held(self, job.worktree, watch).await,
+                    Chore::Follow => self.follow(job, watch).await,
+                };
+                Ok(done.map_or(Outcome::Interrupted, |()| Outcome::Moved(self.tip())))
+            }
         };
         result.unwrap_or_else(|error| match job.order {
             _ if error.is::<Interrupted>() || self.workshop.is_disk_low() => Outcome::Interrupted,

@@ -73,8 +73,7 @@ impl Stack<'_> {
                 return Ok(merge);
             }
         }
-        worktree.git.run(&[&["--literal-pathspecs", "add", "--force", "--"], &locks[..]].concat()).await?;
-        Ok(Merge { tree: Tree(worktree.git.run(&["write-tree"]).await?), conflicts: Vec::new() })
+        Ok(Merge { tree: worktree.stage(&locks).await?, conflicts: Vec::new() })
     }
 }
 

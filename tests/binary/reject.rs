@@ -1,0 +1,54 @@
+//! Rejecting a task after the user, or other tasks, have moved on.
+
+use crate::support::*;
+
+const REJECT: &[&str] = &["reject", "t1", "--why", "Wrong API"];
+
+#[test]
+fn a_dependent_that_had_not_landed_goes_back_to_its_developer() {
+    let script = "developer:t1:*) write v$N; finish ;; developer:t2:*) write \"on $(cat src/t1)\"; finish ;;
+        reviewer:t2:1) await never ;;";
+    for is_live in [true, false] {
+        let rig = Rig::new(script).tasks(&["", "t1"]);
+        let mut run = rig.start(&[]);
+        until("t2 is in review on t1", || rig.calls("reviewer-t2") == 1 && rig.statuses()[0] == "done");
+        if is_live {
+            rig.ok(REJECT);
+            assert_eq!(run.code(), Some(0));
+        } else {
+            rig.ok(&["stop"]);
+            rig.ok(REJECT);
+            rig.run(0, &[]);
+        }
+        assert_eq!(rig.file("src/t2"), "on v2", "live: {is_live}");
+    }
+}
+
+#[test]
+fn the_task_that_conflicts_with_the_user_can_go_even_after_an_amend() {
+    for commit in ["commit -qam Mine", "commit -qa --amend -m Mine"] {
+        let rig = Rig::new("developer:t1:*) echo night > src/base; finish ;;").tasks(&["", ""]);
+        rig.commit(&[("src/other", "")]);
+        rig.run(0, &[]);
+        rig.write("src/base", "mine\n");
+        rig.git(commit);
+        assert_eq!(rig.exits(2, &["accept"]).contains("git merge"), !commit.contains("amend"));
+        rig.ok(REJECT);
+        has(&rig.ok(&["accept"]), "Accepted 1 task");
+        assert_eq!([rig.read("src/base"), rig.read("src/t2")], ["mine\n", "ok\n"]);
+    }
+}
+
+#[test]
+fn its_changelog_line_goes_too_even_after_a_squash() {
+    let rig = Rig::new("developer:*) echo \"- $TASK\" >> CHANGELOG.md ;;").tasks(&["", ""]);
+    rig.commit(&[("CHANGELOG.md", "# Changes\n")]);
+    rig.run(0, &[]);
+    rig.ok(&["accept"]);
+    rig.git("reset -q --soft HEAD~2");
+    rig.git("commit -qm Squashed");
+    rig.ok(REJECT);
+    has(&rig.ok(&["accept"]), "Brought main up to date");
+    assert_eq!(rig.read("CHANGELOG.md"), "# Changes\n- t2\n");
+    assert!(!rig.repo.join("src/t1").exists());
+}
