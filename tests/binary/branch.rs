@@ -171,8 +171,7 @@ fn a_run_that_watches_follows_the_users_commits_and_outlives_its_branch() {
     let rig = Rig::new("developer:t2:*) cp src/api src/t2; finish ;;").tasks(&[""]);
     let _run = rig.start(&["--watch"]);
     until("t1 has landed", || rig.statuses() == ["done"]);
-    rig.git("merge -q nightloop/main");
-    rig.git("branch -d nightloop/main");
+    rig.git("branch -D nightloop/main");
     rig.commit(&[("src/api", "by day\n")]);
     let rig = rig.tasks(&[""]);
     until("t2 has landed", || rig.statuses() == ["done", "done"]);

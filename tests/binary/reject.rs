@@ -7,11 +7,11 @@ const REJECT: &[&str] = &["reject", "t1", "--why", "Wrong API"];
 #[test]
 fn a_dependent_that_had_not_landed_goes_back_to_its_developer() {
     let script = "developer:t1:*) write v$N; finish ;; developer:t2:*) write \"on $(cat src/t1)\"; finish ;;
-        reviewer:t2:1) await never ;;";
+        developer:t3:*) cp src/t2 src/t3; finish ;; reviewer:t[23]:1) await never ;;";
     for is_live in [true, false] {
-        let rig = Rig::new(script).tasks(&["", "t1"]);
+        let rig = Rig::new(script).tasks(&["", "t1", "t2"]);
         let mut run = rig.start(&[]);
-        until("t2 is in review on t1", || rig.calls("reviewer-t2") == 1 && rig.statuses()[0] == "done");
+        until("both are in review on t1", || rig.calls("reviewer") == 3 && rig.statuses()[0] == "done");
         if is_live {
             rig.ok(REJECT);
             assert_eq!(run.code(), Some(0));
@@ -20,7 +20,7 @@ fn a_dependent_that_had_not_landed_goes_back_to_its_developer() {
             rig.ok(REJECT);
             rig.run(0, &[]);
         }
-        assert_eq!(rig.file("src/t2"), "on v2", "live: {is_live}");
+        assert_eq!(rig.file("src/t3"), "on v2", "live: {is_live}");
     }
 }
 

@@ -66,15 +66,31 @@ impl Branch {
                 } else if repo.contains(at, base) {
                     at.clone()
                 } else {
-                    let merge = stack.mend_locks(git.merge(base, at).await?, &repo.tree(base)?).await?;
-                    conflicts = merge.conflicts;
-                    workshop.commit(&merge.tree, &[base, at], &format!("Merge {name} and {base_name}")).await?
+                    merge(&stack, at, &base_name, &mut conflicts).await?
                 }
             }
         };
         let branch = Self { base_name, base, at, tip, conflicts, is_replayed };
         branch.note_accepted(project, absorbed).await?;
         Ok(branch)
+    }
+
+    /// The branch with the user's new commits, for a run that is live. Its tasks count on all that has landed, so
+    /// this only ever adds to the tip, and leaves a rewritten branch to the next run.
+    pub(crate) async fn with_new_commits(mut self, workshop: &Workshop, worktree: u32, watch: &Watch) -> Result<Self> {
+        let repo = &workshop.project.repo;
+        let is_onward = |new: &Commit| {
+            self.base.as_ref().is_none_or(|old| repo.contains(new, old)) && !repo.contains(&self.tip, new)
+        };
+        if let Some(base) = repo.resolve(&format!("refs/heads/{}", self.base_name)).filter(is_onward) {
+            let stack = workshop.stack(&base, worktree, Use::Gate, watch);
+            self.tip = match repo.contains(&base, &self.tip) {
+                true => base.clone(),
+                false => merge(&stack, &self.tip, &self.base_name, &mut self.conflicts).await?,
+            };
+            self.base = Some(base);
+        }
+        Ok(self)
     }
 
     /// What the user can do about `conflicts`.
@@ -154,6 +170,15 @@ impl Branch {
 /// The fact that names the newest commit on the landing branch which the user's own branch has had.
 fn followed(branch: &str) -> String {
     format!("followed by {branch}")
+}
+
+/// Merges the landing branch `at` into the user's commit, on which `stack` stands.
+async fn merge(stack: &Stack<'_>, at: &Commit, base_name: &str, conflicts: &mut Vec<String>) -> Result<Commit> {
+    let (workshop, project, base) = (stack.workshop, &stack.workshop.project, stack.tip);
+    let merge = stack.mend_locks(project.git().merge(base, at).await?, &project.repo.tree(base)?).await?;
+    *conflicts = merge.conflicts;
+    let words = format!("Merge {} and {base_name}", crate::git::landing_branch(base_name));
+    workshop.commit(&merge.tree, &[base, at], &words).await
 }
 
 /// The user has rewritten their branch, and a merge would bring back what they dropped. So the landing

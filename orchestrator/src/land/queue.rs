@@ -6,7 +6,6 @@ use store::ledger::{Landing, LandingState};
 use store::queue::NoteKind;
 use store::text;
 
-use super::Branch;
 use super::message;
 use crate::Project;
 use crate::git::Commit;
@@ -23,8 +22,9 @@ impl Site {
         if project.repo.resolve(&format!("refs/heads/{name}")).is_none() {
             self.branch.borrow_mut().at = None;
         }
-        let branch = Branch::follow(workshop, job.worktree, Use::Gate).await?;
-        if branch.name() != name || !branch.conflicts.is_empty() {
+        let branch = self.branch.borrow().clone();
+        let branch = branch.with_new_commits(workshop, job.worktree, watch).await?;
+        if !branch.conflicts.is_empty() {
             return Ok(());
         }
         let (tree, recipe) = (project.repo.tree(&branch.tip)?, self.recipe.borrow().clone());

@@ -75,7 +75,7 @@ impl Dispatcher {
             (project.store.fact(LAST_QUOTA)?.unwrap_or_default(), project.store.run_totals(site.run)?);
         let pace = project.store.pace()?;
         Ok(Self {
-            users_refs: limits.watch.then(|| users_refs(&site)),
+            users_refs: limits.watch.then(|| (site.branch.borrow().base.clone(), true)),
             scheduler: Scheduler::new(limits, pace, quota, spent),
             journal: Journal::new(&site, watcher),
             site,

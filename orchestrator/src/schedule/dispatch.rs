@@ -86,6 +86,9 @@ impl Scheduler {
             } else if self.has_lost_prerequisite(&self.flights[place]) {
                 if self.flights[place].outdated {
                     self.flights[place].progress.lose_footing();
+                    self.flights
+                        .iter_mut()
+                        .for_each(|other| other.outdated |= self.graph[other.id].entry.after.contains(&id));
                     self.record(id);
                 }
                 self.park(id);

@@ -59,7 +59,7 @@ impl Scheduler {
         let free: Vec<u32> = self.free_gates().collect();
         for (taken, &number) in free.iter().enumerate() {
             let free = free.len() - taken;
-            if let Some(order) = self.next_for_lane(free) {
+            if let Some(order) = self.next_for_lane(now, free) {
                 self.start(Some(Place::Lane(number)), order);
             } else if let Some(order) = self.next_test(now, free).or_else(|| self.next_rehearsal(free)) {
                 self.start(Some(Place::Gate(number)), order);
@@ -80,12 +80,16 @@ impl Scheduler {
         self.idle().filter(move |flight| flight.progress.stage == stage)
     }
 
+    /// The changes that wait for a test. When the time is up no reviewer will come, so only those that need none do.
+    pub(super) fn untested(&self, now: Time) -> impl Iterator<Item = &Flight> {
+        let is_late = self.limits.deadline.is_some_and(|deadline| deadline <= now);
+        self.idle_in(Stage::Test)
+            .filter(move |flight| !is_late || self.graph[flight.id].entry.profile == Profile::Express)
+    }
+
     /// Changes share a run only when more are waiting than there are `free` places.
     fn next_test(&self, now: Time, free: usize) -> Option<Order> {
-        // When the time is up, no reviewer will come, and a test would only keep the run going.
-        let is_late = self.limits.deadline.is_some_and(|deadline| deadline <= now);
-        let can_land = |flight: &&Flight| !is_late || self.graph[flight.id].entry.profile == Profile::Express;
-        let mut waiting: Vec<&Flight> = self.idle_in(Stage::Test).filter(can_land).collect();
+        let mut waiting: Vec<&Flight> = self.untested(now).collect();
         waiting.sort_by_key(|flight| self.graph[flight.id].rank);
         let size = waiting.len().div_ceil(free).min(self.gates.group_size());
         let mut group: Vec<&Flight> = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use store::TaskId;
+use store::{TaskId, Time};
 
 use super::dispatch::Place;
 use super::{Chore, Order, Running, Scheduler, Stage};
@@ -68,7 +68,7 @@ impl Scheduler {
         waiting
     }
 
-    pub(super) fn next_for_lane(&mut self, free: usize) -> Option<Order> {
+    pub(super) fn next_for_lane(&mut self, now: Time, free: usize) -> Option<Order> {
         if self.lane_job().is_some() {
             return None;
         }
@@ -82,7 +82,7 @@ impl Scheduler {
             Some(next) if self.flight(next[0]).is_some_and(|flight| flight.job.is_some()) => return None,
             _ => {
                 self.lane.rehearsed.clear();
-                let contested = self.idle_in(Stage::Test).count() >= free;
+                let contested = self.untested(now).count() >= free;
                 self.lane.batch(waiting, contested)
             }
         };

@@ -367,3 +367,17 @@ fn no_test_starts_once_the_time_is_up() {
     assert!(started(&scheduler.handle(Time(6), [Event::Ended(save.ticket, success(&save))])).is_empty());
     assert_eq!(scheduler.outlook(Time(6)), Outlook::Finished { early: Some("the time is up".into()) });
 }
+
+#[test]
+fn what_is_approved_lands_whenever_the_time_is_up() {
+    for (seed, minutes) in (0..20).flat_map(|seed| [20, 35, 50].map(|minutes| (seed, minutes))) {
+        let mut night = Night::new(seed, 20, 0.0);
+        night
+            .entries
+            .iter_mut()
+            .for_each(|entry| (entry.after, entry.files, entry.estimate) = (vec![], vec![], Some(Minutes(1.0))));
+        night.limits = Limits { slots: 5, gate_places: 1, deadline: Some(Time(0) + minutes * MINUTE), ..night.limits };
+        night.run(Time(0));
+        assert!(night.stored.iter().all(|(id, progress)| progress.stage != Stage::Land || night.landed.contains(id)));
+    }
+}

@@ -63,7 +63,8 @@ fn follow_moves(project: &Project, view: &View) -> Result<()> {
         let new = match view.find(&old.name) {
             None => moved_to(view, old, markdown.get_or_insert_with(|| markdown_files(project))),
             // Repeated headings are numbered, so a new one above takes over the anchor of those below.
-            Some(found) if found.digest != old.last_seen => moved_to(view, old, &[old.file_and_anchor().0.into()]),
+            Some(found) if found.digest != old.last_seen => moved_to(view, old, &[old.file_and_anchor().0.into()])
+                .filter(|new| unnumbered(new) == unnumbered(&old.name)),
             Some(_) => None,
         };
         moves.extend(new.filter(|new| *new != old.name).map(|new| (new, &*old.name)));
@@ -82,6 +83,10 @@ fn follow_moves(project: &Project, view: &View) -> Result<()> {
         moves.iter().try_for_each(|(new, old)| store.rename_section(old, &format!("\n{new}")))?;
         moves.keys().try_for_each(|new| store.rename_section(&format!("\n{new}"), new))
     })
+}
+
+fn unnumbered(name: &str) -> &str {
+    name.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok()).map_or(name, |(rest, _)| rest)
 }
 
 fn markdown_files(project: &Project) -> Vec<String> {

@@ -55,7 +55,7 @@ impl Known {
 
     fn is_only_reworded(&self, item: &Item) -> bool {
         let remark = item.spec.title.strip_prefix(&self.spec.title).is_some_and(|rest| {
-            [" (", " [", " #", " @", " —", " –", " http"].iter().any(|start| rest.starts_with(start))
+            [" (", " [", " #", " @", " —", " –", " https://"].iter().any(|start| rest.starts_with(start))
         });
         !self.was_ticked_unlike(item) && (remark || words::same_request(&item.spec.title, &self.spec.title))
     }

@@ -144,9 +144,10 @@ fn checkboxes_outside<'a>(markdown: &'a str, is_code: impl Fn(&CodeBlockKind<'a>
         let Some(found) = BULLET.captures(line).filter(|_| !line.is_empty()) else { continue };
         let indent: usize = found[1].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
         let rest = &line[found.get(5).map_or(found[0].len(), |first| first.start())..];
-        let is_wrapped = found[0] == found[1] && rest.starts_with(char::is_lowercase) && !rest.contains(':');
+        // A wrapped line belongs to its box even if it is not indented.
+        let is_wrapped = found[0].is_empty() && rest.starts_with(char::is_lowercase) && !LABEL.is_match(rest);
         if let Some(checkbox) = boxes.last_mut().filter(|_| is_wrapped && title_end == Some(start)) {
-            checkbox.text += &format!(" {rest}");
+            checkbox.details += &format!("{rest}\n");
             title_end = Some(end);
             continue;
         }

@@ -26,7 +26,7 @@ impl Store {
                 false => vec![(name, whole(&file))],
             };
             for (origin, memory) in memories.iter().filter(|(_, memory)| !memory.is_empty()) {
-                match self.atomically(|| self.follow_memory(origin, memory)) {
+                match self.atomically(|| self.follow_memory(origin, memory, &file)) {
                     Ok(is_news) => changed += usize::from(is_news),
                     Err(error) => skipped.push(format!("{}: {error}", path.display())),
                 }
@@ -36,13 +36,20 @@ impl Store {
     }
 
     /// Only a change in the file is news, so a memory that was edited or deleted here stays so.
-    fn follow_memory(&self, origin: &str, memory: &str) -> Result<bool> {
+    fn follow_memory(&self, origin: &str, memory: &str, file: &str) -> Result<bool> {
         let (sql, digest) = ("SELECT digest, memory FROM imports WHERE origin = ?", text::digest(memory));
         let id = match self.rows::<(String, MemoryId)>(sql, [origin], |row| row.try_into())?.pop() {
             Some((before, _)) if before == digest => return Ok(false),
             Some((_, id)) if self.memory(id).is_ok() => self.edit_memory(id, Some(memory), None).map(|()| id)?,
             _ => match self.remember(memory, &[], None)? {
                 Saved::New(id) => id,
+                // A note has no name, so its edit shows as one that has gone and another much like it.
+                Saved::Resembles(old)
+                    if !file.contains(&old.text)
+                        && self.rows(sql, [text::digest(&old.text)], |_| Ok(()))?.len() == 1 =>
+                {
+                    self.edit_memory(old.id, Some(memory), None).map(|()| old.id)?
+                }
                 Saved::Resembles(old) => anyhow::bail!("\"{}\" resembles {}", text::line(memory, 40), old.id),
             },
         };
@@ -87,6 +94,7 @@ fn notes_stay_whole_and_edits_are_followed() {
     assert_eq!(import("ports.md", "---\ndescription: Dev ports\n---\nUse 4000.\n"), 1);
     store.forget_memory(MemoryId(2)).unwrap();
     assert_eq!(import("ports.md", "---\ndescription: Dev ports\n---\nUse 5000.\n"), 1);
+    assert_eq!(import("MEMORY.md", &index.replace("a tag", "a signed tag")), 1);
     let texts: Vec<_> = store.memories(0, 9).unwrap().into_iter().map(|memory| memory.text).collect();
-    assert_eq!(texts, ["Dev ports\nUse 5000.", "Deploys:\n  - need a tag (see ci.md)"]);
+    assert_eq!(texts, ["Dev ports\nUse 5000.", "Deploys:\n  - need a signed tag (see ci.md)"]);
 }

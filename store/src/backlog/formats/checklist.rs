@@ -10,8 +10,8 @@ use crate::backlog::item::{Backlog, Item, State, in_order, paragraphs};
 use crate::backlog::outline::{Checkbox, Part};
 use crate::queue::Spec;
 
-static FINISHED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)@done\b|^✅|(?:\S{4}|[^\p{L}\s]|[^\x00-\x7f]|(?-i:[A-Z]))\s*✅$").unwrap());
+/// With its group, the mark is what the item is about: "Show a ✅".
+static FINISHED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)@done\b|^✅|(\b(?:an?|the) )?✅$").unwrap());
 static FIELD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(id|after)\s*[:=]").unwrap());
 static STEP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^[^\p{L}\d]*(?:(?:phase|step|stage|フェーズ|ステップ)\s*\d+|\d+\s*단계)").unwrap()
@@ -60,7 +60,7 @@ fn field(comment: &str, name: &str) -> Vec<String> {
 pub fn item(file: &File, family: &[Checkbox], part: Option<&Part>) -> Item {
     let (top, children) = (&family[0], &family[1..]);
     let state = match top.mark.as_str() {
-        _ if top.is_ticked() || FINISHED.is_match(&top.text) => State::Done,
+        _ if top.is_ticked() || FINISHED.captures(&top.text).is_some_and(|found| found.get(1).is_none()) => State::Done,
         _ if let Some((_, rest)) = top.text.strip_prefix("~~").and_then(|text| text.split_once("~~")) => {
             match rest.trim_start().starts_with(char::is_alphabetic) {
                 true => State::Held("partly struck out".into()),

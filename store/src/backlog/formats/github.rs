@@ -12,10 +12,10 @@ use crate::backlog::outline::{self, Checkbox};
 use crate::queue::Spec;
 
 static DEPENDS: LazyLock<Regex> = LazyLock::new(|| {
-    let issue = r"(?:[\s,*:-]|and |\[[ x]\])*(?:#|https://\S+/issues/)\d+";
+    let issue = r"(?:[\s,*:-]|and |\[[ x]\])*(?:#\d+|https://\S+)";
     Regex::new(&format!(r"(?i)\b(no longer |not )?(?:depends on|blocked by|requires)((?:{issue})+)")).unwrap()
 });
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:#|/issues/)(\d+)").unwrap());
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:^|\W)#(\d+)").unwrap());
 
 #[derive(Deserialize)]
 struct Issue {
@@ -49,6 +49,8 @@ pub fn read(file: &File) -> Result<Backlog> {
             key: Some(format!("#{}", issue.number.0)),
             after: NUMBER.captures_iter(&lists).map(|number| format!("#{}", &number[1])).collect(),
             state: match State::from_word(&issue.state.0) {
+                // A link may well lead to another repository, whose state is not known here.
+                State::Open if lists.contains("https://") => State::Held("it is blocked by a link".into()),
                 State::Open => {
                     let plain =
                         |label: &String| label.rsplit([':', '/']).next().unwrap_or(label).replace(['-', '_'], " ");

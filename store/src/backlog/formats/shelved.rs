@@ -40,19 +40,22 @@ static DETAIL: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A bug report can start with "If" too, and then goes on to say what goes wrong.
 static SYMPTOM: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^if [^,]+,.*\b(?:crashes|fails|hangs|panics|throws|breaks|freezes|shows|returns|should|must|is|are|does)\b").unwrap()
+    Regex::new(r"(?i)^if [^,]+, (?:the )?\S+ (?:crashes|fails|hangs|panics|throws|breaks|freezes)\b").unwrap()
 });
+/// Its group is for the words of waiting. The others are there so that whichever stands first decides.
 static WAITING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r"(?i)\b(?:blocked|gated|on[ -]hold|waiting|approv|sign|agree|not (?:before|until|start))|after \d|보류|保留",
-    )
-    .unwrap()
+    let waiting =
+        r"\b(?:blocked|gated|on[ -]hold|waiting|approv|sign|agree|not (?:before|until|start)|after \d)|보류|保留";
+    Regex::new(&format!("(?i)({waiting})|{PARKED}")).unwrap()
 });
 
 /// Whether an item is held because it has to wait, rather than because it may never be wanted. What follows it
 /// in an ordered backlog then waits too.
 pub fn is_waiting(state: &State) -> bool {
-    matches!(state, State::Held(why) if WAITING.is_match(why)) || matches!(state, State::Blocked(_))
+    match state {
+        State::Held(why) => WAITING.captures(why).is_some_and(|found| found.get(1).is_some()),
+        state => matches!(state, State::Blocked(_)),
+    }
 }
 
 /// Why an open item should wait for a person, if its words, the lines under it or the headings above it say so.
@@ -88,11 +91,12 @@ mod tests {
         let is_held = |title: &str| state(title, "", &[]) != State::Open;
         let parked = "Deploy — ON HOLD|Drop v1 - blocked on legal|Publish (after Bob approves)|If it is slow, cache|\
             [gated] Rename|BLOCKED - Rename|Publish once legal has approved|Launch (not until March)|Optionally log it|\
-            Drop v1 after 2030-03-01";
+            Drop v1 after 2030-03-01|If Bob approves, we should publish|If legal agrees, delete those that are old";
         parked.split('|').for_each(|title| assert!(is_held(title), "{title}"));
         let open = "Show blocked users|Make the title optional|Parse - optional fields too|Do not start the timer twice|\
             If the cart is empty, checkout crashes|Send a mail after sign-up";
         open.split('|').for_each(|title| assert!(!is_held(title), "{title}"));
+        assert!(!is_waiting(&state("(optional) Add sign-in", "", &[])));
         assert_ne!(state("Migrate", "- Blocked: legal has to sign", &[]), State::Open);
     }
 }

@@ -68,7 +68,7 @@ fn checklist_however_it_was_saved() {
         CHECKLIST.replace("- [ ] ", "- [  ] "),
         CHECKLIST.replace("[ ]", "［　］"),
         CHECKLIST.replace("* [X]", " * [X]"),
-        CHECKLIST.replace("Buy seeds", "Buy\n  seeds"),
+        CHECKLIST.replace("Buy seeds", "Buy seeds\nfor the beds"),
         format!("---\n{CHECKLIST}---\n"),
         CHECKLIST.replace("[ ] ", "[\u{a0}]\u{a0}"),
     ] {
@@ -237,6 +237,7 @@ fn new_work_is_never_taken_for_finished_work() {
     let story = |title| format!(r#"{{"userStories": [{{"id": "US-1", "title": "{title}", "passes": false}}]}}"#);
     for (name, old, new) in [
         ("TODO.md", "- [ ] Add tests".into(), "- [ ] Add tests for the API".into()),
+        ("TODO.md", "- [ ] Add metrics".into(), "- [ ] Add metrics http endpoint".into()),
         ("TODO.md", "- [ ] Turn on caching".into(), "- [ ] Turn off caching".into()),
         ("TODO.md", "- [ ] Build part 1".into(), "- [ ] Build part 2".into()),
         ("TODO.md", "## Web\n- [x] Write tests".into(), "## Server\n- [ ] Write tests".into()),
@@ -319,8 +320,17 @@ fn order_is_read_as_people_write_it() {
         &["form|Form|todo|t2, t3, t4", "|Base|todo|", "db|Tables|todo|", "api|Show a ✅|todo|"],
     );
     let text = r#"[{"number": 1, "title": "A"}, {"number": 2, "title": "B", "body": "No longer blocked by #1"},
-        {"number": 3, "title": "C", "body": "**Depends on:**\n- [ ] #1\n- https://example.com/a2/b/issues/2"}]"#;
-    check(&[("issues.json", text)], &["#1|A|todo|", "#2|B|todo|", "#3|C|todo|t1, t2"]);
+        {"number": 3, "title": "C", "body": "**Depends on:**\n- [ ] #1\n- #2"},
+        {"number": 4, "title": "D", "body": "Blocked by https://example.com/a/b/issues/2"}]"#;
+    check(&[("issues.json", text)], &["#1|A|todo|", "#2|B|todo|", "#3|C|todo|t1, t2", "#4|D|held|"]);
+}
+
+#[test]
+fn a_mark_after_an_item_or_a_note_under_it_counts() {
+    check(
+        &[("TODO.md", "- [ ] Base\n- [ ] Fix the bug ✅\n- [ ] Drop it\n  on hold\n")],
+        &["|Base|todo|", "|Fix the bug ✅|done|", "|Drop it|held|"],
+    );
 }
 
 #[test]
