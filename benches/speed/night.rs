@@ -132,7 +132,9 @@ pub fn real() {
         let rig = Rig::new(&script);
         rig.commit(&[("check.sh", &format!("sleep {}\n{GATE}", workload.gate.minutes * MINUTE))]);
         rig.load(json!({"tasks": tasks}));
-        crate::seconds(|| rig.run(0, &["-j", &SLOTS.to_string()])) / MINUTE
+        rig.run(0, &["-j", &SLOTS.to_string()]);
+        // From the end of the preflight, which the calculated times do not have either.
+        rig.json(&["report"])["minutes"].as_f64().unwrap() * 60.0 / MINUTE
     });
 }
 

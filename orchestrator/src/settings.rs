@@ -56,7 +56,7 @@ table!(Settings {
     profile: Profile,
     /// `[[gates]]`, each with a `name` and a `command`. They replace the detected gates, and run in order.
     gates: Vec<Gate>,
-    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. By default it is one for every four cores and at least 2, and grows to 12 while changes wait and the machine has room.
+    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. By default it is one for every four cores and at least 2, and grows to 12 while all are taken and the machine has room.
     gate_jobs: Option<u32>,
     /// Prepares a worktree, in place of the detected command. It runs again when a manifest, a lock file or one of `setup_inputs` changes.
     setup: Option<String>,

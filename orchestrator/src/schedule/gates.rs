@@ -46,7 +46,8 @@ impl Gates {
 
 impl Scheduler {
     pub(super) fn resize_gates(&mut self, load: Load) {
-        let is_needed = self.free_gates().next().is_none() && self.idle_in(Stage::Test).next().is_some();
+        // One place ahead of need, since changes that find none are grouped, and a red group costs a run.
+        let is_needed = self.free_gates().next().is_none();
         self.gates.extra = match load {
             Load::Light => {
                 (self.gates.extra + u32::from(is_needed)).min(self.limits.most_gate_places - self.limits.gate_places)
