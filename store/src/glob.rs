@@ -25,6 +25,8 @@ enum Piece {
 #[derive(Clone, Debug)]
 pub struct Glob {
     text: String,
+    /// The length of [`Self::prefix`], by which nearly all pairs are told apart.
+    prefix: usize,
     /// Empty for a plain path.
     alternatives: Vec<Vec<Segment>>,
 }
@@ -48,12 +50,14 @@ impl Glob {
         let text =
             if pattern.starts_with('*') && !pattern.contains('/') { format!("**/{pattern}") } else { pattern.into() };
         let alternatives = expand(&text).iter().map(|text| segments(text, true)).collect();
-        Self { text, alternatives }
+        let fixed = text.split(['*', '?', '{', '[']).next().unwrap_or_default();
+        Self { prefix: fixed.rfind('/').unwrap_or(0), text, alternatives }
     }
 
     /// A real path, in which no character is special.
     pub fn path(path: &str) -> Self {
-        Self { text: path.trim_end_matches('/').into(), alternatives: Vec::new() }
+        let text = path.trim_end_matches('/');
+        Self { text: text.into(), prefix: text.len(), alternatives: Vec::new() }
     }
 
     pub fn is_path(&self) -> bool {
@@ -66,10 +70,7 @@ impl Glob {
 
     /// The folder or file that every match is in.
     pub fn prefix(&self) -> &str {
-        match self.text.find(['*', '?', '{', '[']).filter(|_| !self.is_path()) {
-            Some(wild) => self.text[..wild].rsplit_once('/').map_or("", |(folder, _)| folder),
-            None => &self.text,
-        }
+        &self.text[..self.prefix]
     }
 
     pub fn matches(&self, path: &str) -> bool {
