@@ -1,14 +1,17 @@
 //! Turns prose and code into search terms: stemmed words, split identifiers and CJK bigrams.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 
 use anyhow::Result;
 use rust_stemmers::{Algorithm, Stemmer};
+use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Store;
 
 const MOST_QUERY_TERMS: usize = 32;
+const MOST_REMEMBERED: usize = 14_000;
 /// A term in more rows than this says little, and costs the most to rank.
 const COMMON: u32 = 250;
 
@@ -59,14 +62,10 @@ fn script(c: char) -> Script {
 /// The distinct terms of a text, in order.
 pub fn terms(text: &str) -> Vec<Term> {
     let chars: Vec<char> = if text.is_ascii() { text.chars().collect() } else { text.nfkc().collect() };
-    let stemmer = Stemmer::create(Algorithm::English);
-    let (mut terms, mut seen) = (Vec::new(), HashSet::new());
+    let (mut terms, mut seen) = (Vec::new(), FxHashSet::default());
     let mut keep = |word: String, weight: f64| {
-        if !is_filler(&word) {
-            let text = stemmer.stem(&word).into_owned();
-            if seen.insert(text.clone()) {
-                terms.push(Term { weight: weight * emphasis(&text), text });
-            }
+        if let Some(term) = term(word).filter(|term| seen.insert(term.text.clone())) {
+            terms.push(Term { weight: weight * term.weight, ..term });
         }
     };
     for run in chars.chunk_by(|a, b| script(*a) == script(*b) && !(a.is_lowercase() && b.is_uppercase())) {
@@ -85,6 +84,21 @@ pub fn terms(text: &str) -> Vec<Term> {
         }
     }
     terms
+}
+
+/// `None` for filler. Stemming would be most of a large import's time, and words repeat, so they are remembered.
+fn term(word: String) -> Option<Term> {
+    thread_local!(static KNOWN: RefCell<FxHashMap<String, Option<Term>>> = RefCell::default());
+    let make = |word: &String| {
+        let text = Stemmer::create(Algorithm::English).stem(word).into_owned();
+        (!is_filler(word)).then(|| Term { weight: emphasis(&text), text })
+    };
+    KNOWN.with_borrow_mut(|known| {
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.entry(word).or_insert_with_key(make).clone()
+    })
 }
 
 fn is_filler(word: &str) -> bool {
