@@ -93,6 +93,7 @@ pub fn all() {
             times.sort_by(f64::total_cmp);
             put(name, times[5] * 1e3);
         };
+        time("`git --version`, for scale", &mut |_| rig.git("--version"));
         for command in
             ["plan", "tasks", "tasks --json", "show t9", "status", "report", "brief", "decisions", "export --json"]
         {

@@ -153,7 +153,9 @@ fn accept_moves_only_the_branch_that_it_was_asked_on() {
     rig.write("nightloop.toml", &format!("[confine]\nwrite = [{begun:?}]\n"));
     rig.commit(&[("src/day", "")]);
     let gate = format!("echo yes > {begun:?}; until [ -e {go:?} ]; do sleep 0.1; done");
-    let mut accept = Running(rig.command("nightloop").args(["accept", "--test", &gate]).spawn().unwrap());
+    let mut accept = Running(
+        rig.command("nightloop").args(["accept", "--test", &gate]).stderr(std::process::Stdio::null()).spawn().unwrap(),
+    );
     until("the gate runs", || !rig.read("../begun").is_empty());
     rig.git("switch -qc feature");
     rig.signal("go");

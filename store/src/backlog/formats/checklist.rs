@@ -53,7 +53,7 @@ pub fn read(file: &File, boxes: &[Checkbox], parts: &[Part]) -> Backlog {
 fn field(comment: &str, name: &str) -> Vec<String> {
     let mut fields = FIELD.captures_iter(comment).zip(FIELD.split(comment).skip(1));
     let keys = fields.find(|(found, _)| &found[1] == name).map_or("", |(_, keys)| keys);
-    keys.split(',').filter_map(|key| key.split([' ', ';']).find(|word| !word.is_empty())).map(Into::into).collect()
+    keys.split([',', ';']).filter_map(|key| key.split_whitespace().next()).map(Into::into).collect()
 }
 
 /// The task of a box and its descendants, with the words that open its section as context.

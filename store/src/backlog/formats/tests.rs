@@ -66,6 +66,7 @@ fn checklist_however_it_was_saved() {
         CHECKLIST.replace("  - ", "\t+ "),
         CHECKLIST.replace("- [ ] ", "• [] "),
         CHECKLIST.replace("- [ ] ", "- [  ] "),
+        CHECKLIST.replace("id: dig ", "id:\u{a0}dig\u{a0}"),
         CHECKLIST.replace("[ ]", "［　］"),
         CHECKLIST.replace("* [X]", " * [X]"),
         CHECKLIST.replace("Buy seeds", "Buy seeds\nfor the beds"),
