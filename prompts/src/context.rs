@@ -54,6 +54,7 @@ impl Evidence {
     pub fn already_made() -> Self {
         Self::Empty("Other work has made the same change.".into())
     }
+
     pub fn text(&self) -> &str {
         let (Self::Red(text)
         | Self::RedTogether(text)

@@ -58,10 +58,14 @@ impl Repo {
         Some(Commit(self.inner.revparse_single(name).ok()?.peel_to_commit().ok()?.id().to_string()))
     }
 
+    /// Where a local branch points, if it exists.
+    pub fn tip_of(&self, branch: &str) -> Option<Commit> {
+        self.resolve(&format!("refs/heads/{branch}"))
+    }
+
     /// The landing branch and the user's own, as far as they exist.
     pub fn tips(&self) -> Vec<Commit> {
-        let landing =
-            self.branch().ok().and_then(|base| self.resolve(&format!("refs/heads/{}", super::landing_branch(&base))));
+        let landing = self.branch().ok().and_then(|base| self.tip_of(&super::landing_branch(&base)));
         landing.into_iter().chain(self.resolve("HEAD")).collect()
     }
 

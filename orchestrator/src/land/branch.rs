@@ -43,7 +43,7 @@ impl Branch {
         let (repo, base_name) = (&project.repo, project.repo.branch()?);
         let name = crate::git::landing_branch(&base_name);
         refuse_if_unusable(project, &name).await?;
-        let (base, at) = (repo.resolve("HEAD"), repo.resolve(&format!("refs/heads/{name}")));
+        let (base, at) = (repo.resolve("HEAD"), repo.tip_of(&name));
         let last: Option<Commit> = project.store.fact(&followed(&name))?;
         let (mut conflicts, mut absorbed, mut is_replayed) = (Vec::new(), None, false);
         let watch = Watch::unwatched(project);
@@ -82,7 +82,7 @@ impl Branch {
         let is_onward = |new: &Commit| {
             self.base.as_ref().is_none_or(|old| repo.contains(new, old)) && !repo.contains(&self.tip, new)
         };
-        if let Some(base) = repo.resolve(&format!("refs/heads/{}", self.base_name)).filter(is_onward) {
+        if let Some(base) = repo.tip_of(&self.base_name).filter(is_onward) {
             let stack = workshop.stack(&base, worktree, Use::Gate, watch);
             self.tip = match repo.contains(&base, &self.tip) {
                 true => base.clone(),
@@ -104,27 +104,21 @@ impl Branch {
 
     /// Whether the tip has a landing's work, even if the user has squashed it since they accepted it.
     pub(crate) async fn has(&self, project: &Project, landing: &Landing) -> Result<bool> {
-        let commit = Commit(landing.commit.clone());
         Ok(project.repo.has_landing(std::slice::from_ref(&self.tip), landing)
-            || (project.repo.resolve(&commit.0).is_some()
-                && absorbing_commit(project, &self.tip, &commit).await?.is_some()))
+            || squash_of(project, &self.tip, landing).await?.is_some())
     }
 
     /// `absorbed` is the user's commit that took in the whole branch, if there is one.
     async fn note_accepted(&self, project: &Project, absorbed: Option<Commit>) -> Result<()> {
         let (repo, store, Some(base)) = (&project.repo, &project.store, &self.base) else { return Ok(()) };
         for landing in [store.unaccepted_landings(&self.name())?, store.awaited_landings()?].concat() {
-            let commit = Commit(landing.commit.clone());
             let carrier = match (repo.has_landing(self.at.as_slice(), &landing), &absorbed) {
                 _ if repo.has_landing(std::slice::from_ref(base), &landing) => {
-                    landing.accepted_in.clone().or(Some(commit.0))
+                    landing.accepted_in.clone().or(Some(landing.commit.clone()))
                 }
                 (true, absorbed) => absorbed.clone().map(|absorbed| absorbed.0),
                 // The branch was deleted, or is another's, and a squash has dropped the trailer.
-                (false, _) if repo.resolve(&commit.0).is_some() => {
-                    absorbing_commit(project, base, &commit).await?.map(|found| found.0)
-                }
-                (false, _) => None,
+                (false, _) => squash_of(project, base, &landing).await?.map(|found| found.0),
             };
             if carrier.is_some() {
                 let state = if landing.branch == self.name() { LandingState::Accepted } else { landing.state };
@@ -207,7 +201,7 @@ async fn replay(stack: &Stack<'_>, all: Work, conflicts: &mut Vec<String>) -> Re
 }
 
 async fn refuse_if_unusable(project: &Project, name: &str) -> Result<()> {
-    if project.repo.resolve("refs/heads/nightloop").is_some() {
+    if project.repo.tip_of("nightloop").is_some() {
         return Err(problem(
             format!("git cannot have {name} beside a branch named `nightloop`"),
             "rename that one: `git branch -m nightloop NEW`",
@@ -221,6 +215,12 @@ async fn refuse_if_unusable(project: &Project, name: &str) -> Result<()> {
         Some(path) => Err(problem(format!("{name} is checked out in {path}"), "run `git switch --detach` there")),
         None => Ok(()),
     }
+}
+
+/// The commit of `tip` that took in a landing without its trailer. Git may have pruned the landing's own.
+async fn squash_of(project: &Project, tip: &Commit, landing: &Landing) -> Result<Option<Commit>> {
+    let Some(commit) = project.repo.resolve(&landing.commit) else { return Ok(None) };
+    absorbing_commit(project, tip, &commit).await
 }
 
 /// The user's commit at which merging the branch changes nothing: they rebased or squashed it, and may

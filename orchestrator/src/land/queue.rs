@@ -8,8 +8,7 @@ use store::text;
 
 use super::message;
 use crate::Project;
-use crate::git::Commit;
-use crate::git::task_ref;
+use crate::git::{Commit, task_ref};
 use crate::schedule::{Job, Outcome, Progress, Subject, Work};
 use crate::work::{Site, Thread, Use, Watch};
 
@@ -19,7 +18,7 @@ impl Site {
         let (workshop, project) = (&self.workshop, &self.workshop.project);
         let name = self.branch.borrow().name();
         // Whatever else happens, a landing branch that the user has deleted is made again.
-        if project.repo.resolve(&format!("refs/heads/{name}")).is_none() {
+        if project.repo.tip_of(&name).is_none() {
             self.branch.borrow_mut().at = None;
         }
         let branch = self.branch.borrow().clone();
@@ -128,8 +127,7 @@ impl Site {
 pub fn settle_pending(project: &Project) -> Result<()> {
     for landing in project.store.pending_landings()? {
         let branches = [landing.branch.as_str(), landing.branch.trim_start_matches("nightloop/")];
-        let tips: Vec<_> =
-            branches.into_iter().filter_map(|branch| project.repo.resolve(&format!("refs/heads/{branch}"))).collect();
+        let tips: Vec<_> = branches.into_iter().filter_map(|branch| project.repo.tip_of(branch)).collect();
         if project.repo.has_landing(&tips, &landing) {
             settle(project, &landing)?
         } else {

@@ -54,9 +54,7 @@ impl Site {
             Counter { workshop: &self.workshop, lock: &self.lock, worktree: job.worktree, recipe, watch, asker };
         let reply = counter.serve(errand).await;
         let mut branch = self.branch.borrow_mut();
-        if let Some(at) =
-            project.repo.resolve(&format!("refs/heads/{}", branch.name())).filter(|at| branch.at.as_ref() != Some(at))
-        {
+        if let Some(at) = project.repo.tip_of(&branch.name()).filter(|at| branch.at.as_ref() != Some(at)) {
             (branch.at, branch.tip) = (Some(at.clone()), at);
         }
         project.store.reply(number, &reply.map_err(|error| format!("{error:#}")))

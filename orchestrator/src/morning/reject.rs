@@ -1,6 +1,6 @@
 //! Takes a landed task out again, with all that builds on it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -103,15 +103,9 @@ impl Counter<'_> {
                 git.draft(before, &[], "Before").await?,
                 git.draft(&tree, &[], "After").await?,
             ];
-            let [base, landed, before, after] = versions.map(|commit| repo.read(&commit, path).unwrap_or_default());
-            let count = |text: &str, line: &str| text.lines().filter(|other| *other == line).count();
-            let is_entry = |line: &&str| !line.starts_with('#') && line.contains(char::is_alphanumeric);
-            let is_left =
-                |line: &&str| count(&landed, line) > count(&base, line) && count(&after, line) >= count(&before, line);
-            let mut left: HashSet<&str> = landed.lines().filter(is_entry).filter(is_left).collect();
-            let kept: String =
-                after.split_inclusive('\n').filter(|line| !left.remove(line.trim_end_matches(['\r', '\n']))).collect();
-            if kept != after {
+            let texts = versions.map(|commit| repo.read(&commit, path).unwrap_or_default());
+            let (kept, after) = (without_lines_left(&texts), &texts[3]);
+            if kept != *after {
                 let worktree = self.workshop.furnish(self.worktree, Use::Gate, &branch.tip, &tree).await?;
                 worktree.put(path, Some(kept.as_bytes()))?;
                 tree = worktree.stage(&[path]).await?;
@@ -119,6 +113,18 @@ impl Counter<'_> {
         }
         Ok(tree)
     }
+}
+
+/// The last of a changelog's four texts, less the entries that a landing added and its revert did not take out.
+fn without_lines_left(texts: &[String; 4]) -> String {
+    let mut counts: HashMap<&str, [usize; 4]> = HashMap::new();
+    for (place, text) in texts.iter().enumerate() {
+        text.lines().for_each(|line| counts.entry(line).or_default()[place] += 1);
+    }
+    counts.retain(|line, [base, landed, before, after]| {
+        !line.starts_with('#') && line.contains(char::is_alphanumeric) && landed > base && after >= before
+    });
+    texts[3].split_inclusive('\n').filter(|line| counts.remove(line.trim_end_matches(['\r', '\n'])).is_none()).collect()
 }
 
 const REJECTION: &str = "pending rejection";

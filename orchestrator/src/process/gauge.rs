@@ -22,8 +22,11 @@ impl Gauge {
     /// `gates` are running now, and one takes about `gate_time`.
     pub fn read(&mut self, gates: usize, gate_time: Duration) -> Option<Load> {
         let period = (gate_time / READINGS).clamp(MINIMUM_CPU_UPDATE_INTERVAL, LONGEST_PERIOD);
-        self.since.take_if(|_| gates < 2);
-        if gates < 2 || self.since.is_some_and(|since| since.elapsed() < period) {
+        if gates < 2 {
+            self.since = None;
+            return None;
+        }
+        if self.since.is_some_and(|since| since.elapsed() < period) {
             return None;
         }
         self.system.refresh_cpu_usage();
@@ -38,11 +41,11 @@ impl Gauge {
 
 /// `busy` and `free_memory` are shares of the whole. All load is put down to the gates, which errs towards fewer.
 fn load(gates: usize, busy: f64, free_memory: f64) -> Option<Load> {
-    let with_one_more = |used: f64| used * (gates + 1) as f64 / gates as f64;
+    let with_one_more = busy * (gates + 1) as f64 / gates as f64;
     if busy > 0.9 || free_memory < 0.1 {
         return Some(Load::Heavy);
     }
-    (with_one_more(busy) <= 0.75 && free_memory >= 0.3).then_some(Load::Light)
+    (with_one_more <= 0.75 && free_memory >= 0.3).then_some(Load::Light)
 }
 
 #[test]

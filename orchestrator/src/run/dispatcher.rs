@@ -314,7 +314,6 @@ impl Dispatcher {
 
 /// Where the user's branch is, and whether the landing branch is still there.
 fn users_refs(site: &Site) -> (Option<Commit>, bool) {
-    let (branch, find) =
-        (site.branch.borrow(), |name: &str| site.workshop.project.repo.resolve(&format!("refs/heads/{name}")));
-    (find(&branch.base_name), find(&branch.name()).is_some())
+    let (branch, repo) = (site.branch.borrow(), &site.workshop.project.repo);
+    (repo.tip_of(&branch.base_name), repo.tip_of(&branch.name()).is_some())
 }

@@ -92,11 +92,14 @@ impl Scheduler {
     /// Tests the next batch as it will be if all ahead of it land, so that its own landing finds a pass. It is a
     /// bet, and so leaves two places free for tests.
     pub(super) fn next_rehearsal(&mut self, free: usize) -> Option<Order> {
+        if free < 3 || !self.lane.suspects.is_empty() {
+            return None;
+        }
         let landing = self.lane_job().into_iter().flat_map(|job| &job.tasks);
         let ahead: Vec<TaskId> = landing.chain(self.lane.rehearsed.iter().flatten()).copied().collect();
         let mut batch = self.approved(&ahead);
         batch.truncate(self.lane.size);
-        if free < 3 || ahead.is_empty() || batch.is_empty() || !self.lane.suspects.is_empty() {
+        if ahead.is_empty() || batch.is_empty() {
             return None;
         }
         let ahead = ahead.iter().map(|id| self.candidate(*id).cloned()).collect::<Option<_>>()?;

@@ -205,8 +205,7 @@ impl Store {
         }
         let was = old.map_or(&State::Open, |(_, before)| &before.state);
         // Skipped here, rather than by the file, is the user's last word; so is done, wherever it was said.
-        let ours = matches!(status, Status::Done | Status::Running)
-            || (status == Status::Skipped && !matches!(was, State::Dropped(_)));
+        let ours = matches!(status, Status::Done | Status::Running) || was.was_skipped_here(status);
         let (new, reason) = now.state.status();
         let moved = *was != now.state && !ours;
         if moved {

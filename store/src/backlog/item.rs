@@ -64,6 +64,11 @@ impl State {
         }
     }
 
+    /// Whether a task with `status`, whose item was last in this state, was skipped by the user and not by its file.
+    pub(super) fn was_skipped_here(&self, status: Status) -> bool {
+        status == Status::Skipped && !matches!(self, Self::Dropped(_))
+    }
+
     /// Reads a tracker's word for a status. A word that nobody knows is for a person to judge.
     pub(super) fn from_word(word: &str) -> Self {
         let marked = format!("marked \"{word}\"");

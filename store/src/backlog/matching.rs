@@ -26,7 +26,7 @@ impl Known {
     }
 
     fn was_skipped_here(&self) -> bool {
-        self.task.status == Status::Skipped && !matches!(self.state, State::Dropped(_))
+        self.state.was_skipped_here(self.task.status)
     }
 
     /// Something has happened to it here, which another item must not inherit.

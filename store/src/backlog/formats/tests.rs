@@ -284,6 +284,7 @@ fn large_phases_keep_their_order_with_few_links() {
 fn an_item_that_may_be_a_closed_task_in_other_words_waits_for_a_person() {
     for (closed, old, new, expected) in [
         (Status::Done, "Add a serch box", "Add a search box", &[Status::Done, Status::Held][..]),
+        (Status::Done, "Fix the login test", "Fix the logic test", &[Status::Done, Status::Held]),
         (Status::Done, "Add a search box", "Add a search box #12", &[Status::Done]),
         (Status::Skipped, "Add CSV export", "Add PDF export", &[Status::Skipped, Status::Held]),
         (Status::Skipped, "T001 Add login", "T001 Export invoices", &[Status::Skipped, Status::Todo]),
