@@ -131,15 +131,16 @@ fn parse_percent(text: &str) -> Result<f64, String> {
     percent.ok_or_else(|| "give a percentage from 1 to 100, such as 40".into())
 }
 
+/// A word such as `T001` counts too, so that it is refused as an id and not as a missing file.
+fn names_tasks(word: &str) -> bool {
+    let numbered = word.strip_prefix(['t', 'T']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    (numbered || Selection::parse(&[word.into()]).is_ok()) && !Path::new(word).exists()
+}
+
 impl What {
     /// Imports the backlogs among the targets, and selects the tasks among them.
     fn options(&self, project: &Project, quiet: bool) -> Result<Options> {
-        let is_ids = |word: &&String| {
-            let numbered =
-                word.strip_prefix(['t', 'T']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-            numbered && !Path::new(word).exists()
-        };
-        let (ids, files): (Vec<&String>, Vec<&String>) = self.targets.iter().partition(is_ids);
+        let (ids, files): (Vec<&String>, Vec<&String>) = self.targets.iter().partition(|word| names_tasks(word));
         for file in files {
             let import = backlog::import(project, Path::new(file))?;
             if !quiet {
@@ -177,7 +178,7 @@ impl Command {
             Self::Plan { what, json } => {
                 let project = reading()?;
                 let plan = || block_on(forecast(&project, &what.options(&project, json.json)?));
-                let imports = Selection::parse(&what.targets).is_err();
+                let imports = !what.targets.iter().all(|word| names_tasks(word));
                 let forecast = if imports { project.store.tentatively(plan) } else { plan() }?;
                 json.or(&forecast, |forecast| show::plan(forecast, 200).print())?;
             }

@@ -117,3 +117,14 @@ fn a_draft_is_shown_before_it_is_added_and_links_its_spec() {
         (&json!(["t1"]), &json!("SPEC.md#export"))
     );
 }
+
+#[test]
+fn plan_tells_ids_from_files_and_imports_nothing() {
+    let rig = Rig::new("").tasks(&["", ""]);
+    has(&rig.ok(&["plan", ""]), "2 tasks in");
+    has(&rig.ok(&["plan", " t1"]), "1 task in");
+    has(&rig.exits(2, &["plan", "T001"]), "is not a task id");
+    rig.write("t9", "- [ ] From a file\n");
+    has(&rig.ok(&["plan", "t9"]), "From a file");
+    assert_eq!(rig.statuses().len(), 2);
+}

@@ -55,7 +55,8 @@ impl Known {
 
     fn is_only_reworded(&self, item: &Item) -> bool {
         let remark = item.spec.title.strip_prefix(&self.spec.title).is_some_and(|rest| {
-            [" (", " [", " #", " @", " —", " –", " https://"].iter().any(|start| rest.starts_with(start))
+            rest.trim_start().starts_with(['(', '—', '–'])
+                || [" [", " #", " @", " https://"].iter().any(|start| rest.starts_with(start))
         });
         !self.was_ticked_unlike(item) && (remark || words::same_request(&item.spec.title, &self.spec.title))
     }

@@ -286,6 +286,7 @@ fn an_item_that_may_be_a_closed_task_in_other_words_waits_for_a_person() {
         (Status::Done, "Add a serch box", "Add a search box", &[Status::Done, Status::Held][..]),
         (Status::Done, "Fix the login test", "Fix the logic test", &[Status::Done, Status::Held]),
         (Status::Done, "Add a search box", "Add a search box #12", &[Status::Done]),
+        (Status::Done, "Add a search box", "Add a search box(thanks)", &[Status::Done]),
         (Status::Skipped, "Add CSV export", "Add PDF export", &[Status::Skipped, Status::Held]),
         (Status::Skipped, "T001 Add login", "T001 Export invoices", &[Status::Skipped, Status::Todo]),
         (Status::Failed, "T001 Add login", "T001 Export invoices", &[Status::Skipped, Status::Todo]),
