@@ -45,7 +45,7 @@ impl Known {
     }
 
     fn likeness(&self, item: &Item) -> f64 {
-        strsim::sorensen_dice(&item.spec.title.to_lowercase(), &self.spec.title.to_lowercase())
+        dice(&item.spec.title, &self.spec.title)
     }
 
     /// Its box was ticked, so an open one that is not exactly the same is new work.
@@ -60,6 +60,20 @@ impl Known {
         });
         !self.was_ticked_unlike(item) && (remark || words::same_request(&item.spec.title, &self.spec.title))
     }
+}
+
+/// The share of pairs of neighbouring characters that two titles have in common. strsim's divides by their length
+/// in bytes, so that no two Korean or Japanese titles are alike.
+fn dice(a: &str, b: &str) -> f64 {
+    let [a, b] = [a, b].map(|title| title.to_lowercase().chars().filter(|c| !c.is_whitespace()).collect::<Vec<_>>());
+    if a == b {
+        return 1.0;
+    }
+    let mut unmatched: Vec<&[char]> = b.windows(2).collect();
+    let take =
+        |pair: &[char]| unmatched.iter().position(|other| *other == pair).map(|place| unmatched.swap_remove(place));
+    let shared = a.windows(2).filter_map(take).count();
+    2.0 * shared as f64 / (a.len() + b.len()).saturating_sub(2).max(1) as f64
 }
 
 /// Whether two titles differ only as a slip of the finger in a long word would make them.
