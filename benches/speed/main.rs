@@ -12,9 +12,10 @@ mod workload;
 use std::time::Instant;
 
 fn main() {
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("schedule", night::simulated),
-        ("night", night::real),
+        ("night", || night::real(workload::GATES[0])),
+        ("slow", || night::real(workload::GATES[1])),
         ("sixteen", night::sixteen),
         ("memory", overhead::memory),
         ("overhead", overhead::per_task),

@@ -1,8 +1,8 @@
 //! Work landed per hour: by the scheduler alone, and through the binary with a scripted agent.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use orchestrator::schedule::simulation::{Fate, World, simulate, success, verdict};
+use orchestrator::schedule::simulation::{Fate, Passes, World, simulate, success, verdict};
 use orchestrator::schedule::{Entry, Job, Limits, Order, Outcome, Scheduler, Subject};
 use serde_json::json;
 use store::glob::Glob;
@@ -18,60 +18,46 @@ const MINUTE: f64 = 0.3;
 struct Played<'a> {
     workload: &'a Workload,
     refused: HashSet<TaskId>,
-    /// A tree is known by the changes in it.
-    tip: BTreeSet<String>,
-    passed: HashSet<BTreeSet<String>>,
-}
-
-impl Played<'_> {
-    fn tree(&self, group: &[Subject]) -> BTreeSet<String> {
-        let changes = group.iter().flat_map(|subject| subject.under.iter().chain(&subject.progress.work));
-        self.tip.iter().cloned().chain(changes.map(|work| work.head.0.clone())).collect()
-    }
+    passes: Passes,
 }
 
 impl World for Played<'_> {
     fn start(&mut self, _: Time, job: &Job) -> Fate {
-        let (subject, gate) = (&job.order.subjects()[0], self.workload.gate.minutes);
+        let gate = self.workload.gate.minutes;
         let task = |subject: &Subject| &self.workload.tasks[subject.task.0 as usize];
         let is_red = |subject: &Subject| task(subject).red && subject.progress.round() == 1;
         let (minutes, outcome) = match &job.order {
-            Order::Develop(_) if subject.progress.round() == 1 => (task(subject).develop, success(job)),
-            Order::Develop(_) => (task(subject).rework(), success(job)),
-            Order::Test(group) if group.len() > 1 && group.iter().any(is_red) => {
-                (gate, Outcome::RedBatch(String::new()))
+            Order::Develop(subject) if subject.progress.round() == 1 => (task(subject).develop, success(job)),
+            Order::Develop(subject) => (task(subject).rework(), success(job)),
+            Order::Test(group) if group.iter().any(is_red) => match &group[..] {
+                [only] => (gate, Outcome::SentBack(only.task, prompts::Evidence::Red(String::new()))),
+                _ => (gate, Outcome::RedBatch(String::new())),
+            },
+            // A rehearsal with a red change counts as green, but that change never lands, so nothing comes of it.
+            Order::Test(_) | Order::Land(_) | Order::Rehearse(_) => {
+                (self.passes.run(&job.order, Minutes(gate)).0, success(job))
             }
-            Order::Test(_) if is_red(subject) => {
-                (gate, Outcome::SentBack(subject.task, prompts::Evidence::Red(String::new())))
-            }
-            Order::Test(group) | Order::Land(group) => {
-                (if self.passed.insert(self.tree(group)) { gate } else { 0.0 }, success(job))
-            }
-            Order::Rehearse { ahead, batch } => {
-                let mut tree = self.tree(batch);
-                tree.extend(ahead.iter().map(|work| work.head.0.clone()));
-                self.passed.insert(tree);
-                (gate, success(job))
-            }
-            Order::Review(_) if task(subject).refused && self.refused.insert(subject.task) => {
+            Order::Review(subject) if task(subject).refused && self.refused.insert(subject.task) => {
                 (task(subject).review(), verdict(prompts::Verdict::RequestChanges))
             }
-            Order::Review(_) => (task(subject).review(), success(job)),
+            Order::Review(subject) => (task(subject).review(), success(job)),
             _ => (0.0, success(job)),
         };
         Fate { takes: Minutes(minutes).duration(), cost: Usd(0.0), outcome }
     }
 
-    fn end(&mut self, _: Time, job: &Job, _: &Outcome) {
-        if let Order::Land(batch) = &job.order {
-            self.tip = self.tree(batch);
+    fn end(&mut self, _: Time, job: &Job, outcome: &Outcome) {
+        if let Outcome::Moved(_) = outcome {
+            self.passes.land(&job.order);
         }
     }
 }
 
 /// Prints geometric means over `seeds`, where `minutes` plays a workload.
 fn table(gates: &[Gate], seeds: u64, minutes: impl Fn(&Workload) -> f64) {
-    println!("Times as fast as barriers, and how far above the bound, over {seeds} seeds:\n");
+    let first = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
+    let seeds = first..first + seeds;
+    println!("Times as fast as barriers, and how far above the bound, over the seeds {seeds:?}:\n");
     println!("| Gate | {} | All three |\n|---|---|---|---|---|", SHAPES.map(|shape| shape.name).join(" | "));
     let cell = |nights: &[(f64, f64)]| {
         let mean = |ratio: fn(&(f64, f64)) -> f64| {
@@ -85,7 +71,7 @@ fn table(gates: &[Gate], seeds: u64, minutes: impl Fn(&Workload) -> f64) {
     };
     for &gate in gates {
         let shapes =
-            SHAPES.map(|shape| (1..=seeds).map(|seed| play(Workload::new(shape, gate, seed))).collect::<Vec<_>>());
+            SHAPES.map(|shape| seeds.clone().map(|seed| play(Workload::new(shape, gate, seed))).collect::<Vec<_>>());
         let cells: Vec<String> = shapes.iter().map(|nights| cell(nights)).collect();
         println!("| {} | {} | {} |", gate.name, cells.join(" | "), cell(&shapes.concat()));
     }
@@ -104,16 +90,16 @@ pub fn simulated() {
         let pace = Pace { gate: Minutes(workload.gate.minutes), ..Pace::default() };
         let scheduler = Scheduler::new(limits, pace, Default::default(), Usd(0.0));
         let entries = workload.tasks.iter().enumerate().map(entry).collect();
-        let mut world = Played { workload, refused: HashSet::new(), tip: BTreeSet::new(), passed: HashSet::new() };
+        let mut world = Played { workload, refused: HashSet::new(), passes: Passes::default() };
         let (end, early) = simulate(scheduler, entries, Time(0), &mut world);
         assert_eq!(early, None);
         Minutes::from(end.since(Time(0))).0
     });
 }
 
-pub fn real() {
-    // The scripted gate sleeps, so it leaves the cores idle.
-    table(&GATES[..2], 3, |workload| {
+/// The scripted gate sleeps, so it leaves the cores idle.
+pub fn real(gate: Gate) {
+    table(&[gate], 3, |workload| {
         let (mut script, mut tasks) = (String::new(), Vec::new());
         for (place, task) in workload.tasks.iter().enumerate() {
             let (id, [develop, rework, review]) =

@@ -1,5 +1,8 @@
 //! The gate pool when tests are slow.
 
+use store::ledger::JobKind;
+use store::{Minutes, RunId, Store, TaskId, Time};
+
 use crate::support::*;
 
 #[test]
@@ -22,22 +25,22 @@ fn waiting_changes_share_a_run_and_only_the_one_at_fault_is_reworked() {
 }
 
 #[test]
-fn a_batch_that_was_tested_ahead_of_its_turn_lands_without_another_run() {
-    let rig = Rig::new("developer:*) write $TASK; finish ;; reviewer:*) await $TASK ;;").tasks(&["", "", ""]);
+fn the_last_changes_are_tested_together_during_their_review_and_land_without_another_run() {
+    let rig =
+        Rig::new("developer:*) write $TASK; finish ;; reviewer:t[234]:*) await approve ;;").tasks(&["", "", "", ""]);
     rig.write("../runs", "");
-    let (log, go) = (rig.root.join("runs"), rig.root.join("go"));
-    let wait = format!("if [ -e src/t1 ] && [ -e src/t2 ]; then until [ -e {go:?} ]; do sleep 0.1; done; fi");
-    rig.commit(&[("check.sh", &format!("echo $(cat src/t*). >> {log:?}\n{wait}"))]);
-    rig.write("nightloop.toml", &format!("gate_jobs = 4\n[confine]\nwrite = [{log:?}]\n"));
+    let log = rig.root.join("runs");
+    rig.commit(&[("check.sh", &format!("echo $(cat src/t[234]). >> {log:?}"))]);
+    rig.write("nightloop.toml", &format!("[confine]\nwrite = [{log:?}]\n"));
+    rig.run(0, &["t1"]);
+    // The project's history then says that its gate takes ten minutes.
+    let store = Store::open(&rig.repo.join(".git/nightloop")).unwrap();
+    let test = store.begin_job(RunId(1), Some(TaskId(1)), JobKind::Test, 1, 0).unwrap();
+    store.end_job(test, Time::now() + Minutes(10.0).duration(), "passed", "").unwrap();
+
     let mut run = rig.start(&["-j", "3"]);
-    until("all are in review", || rig.calls("reviewer") == 3);
-    rig.signal("t1");
-    until("t1 has landed", || rig.landed() == ["t1"]);
-    for (task, tree) in [("t2", "t1 t2."), ("t3", "t1 t2 t3.")] {
-        rig.signal(task);
-        until("its landing is being tested", || rig.read("../runs").contains(tree));
-    }
-    rig.signal("go");
+    until("the three have been tried together", || rig.read("../runs").contains("t2 t3 t4."));
+    rig.signal("approve");
     assert_eq!(run.code(), Some(0));
-    assert_eq!((rig.landed().len(), rig.read("../runs").matches("t1 t2 t3.").count()), (3, 1));
+    assert_eq!((rig.landed().len(), rig.read("../runs").matches("t2 t3 t4.").count()), (4, 1));
 }

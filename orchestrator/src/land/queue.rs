@@ -33,19 +33,10 @@ impl Site {
         Ok(())
     }
 
-    /// Leaves a pass for the tree that `batch` will land as, if all goes well. Any fault is for its landing to find.
-    pub(crate) async fn rehearse(
-        &self,
-        job: &Job,
-        ahead: &[Work],
-        batch: &[Subject],
-        tip: &Commit,
-        watch: &Watch,
-    ) -> Result<bool> {
-        let own = batch.iter().filter_map(|subject| subject.progress.work.as_ref());
-        let changes: Vec<Work> = ahead.iter().chain(own).cloned().collect();
+    /// Leaves a pass for the tree that `changes` will land as, if all goes well. Any fault is for other jobs to find.
+    pub(crate) async fn rehearse(&self, job: &Job, changes: &[Work], tip: &Commit, watch: &Watch) -> Result<bool> {
         let stack = self.workshop.stack(tip, job.worktree, Use::Gate, watch);
-        let Some(tree) = stack.footing(&changes).await? else { return Ok(false) };
+        let Some(tree) = stack.footing(changes).await? else { return Ok(false) };
         let recipe = self.recipe_for(job.worktree, tip, &tree).await?;
         Ok(self.workshop.judge(job.worktree, tip, &tree, &recipe, watch, |_| false).await?.is_ok())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::civil::Date;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use store::ledger::Pace;
 use store::{Minutes, TaskId, Time, Usd, text};
@@ -12,7 +12,7 @@ use store::{Minutes, TaskId, Time, Usd, text};
 use super::Queue;
 use crate::Project;
 use crate::run::Options;
-use crate::schedule::simulation::{Fate, World, simulate, success};
+use crate::schedule::simulation::{Fate, Passes, World, simulate, success};
 use crate::schedule::{Action, Entry, Job, Limits, Order, Outcome, Quota, Scheduler};
 
 #[derive(Debug, Serialize)]
@@ -72,8 +72,7 @@ struct Expected<'a> {
     spans: FxHashMap<TaskId, (Time, Option<Time>)>,
     /// How long interrupted developers have worked, and when the running ones began.
     worked: FxHashMap<TaskId, (std::time::Duration, Time)>,
-    /// The first task of each batch whose landing will find a pass.
-    rehearsed: FxHashSet<TaskId>,
+    passes: Passes,
     order: Vec<TaskId>,
     sessions: Vec<PlannedSession>,
     cost: Usd,
@@ -103,12 +102,9 @@ impl World for Expected<'_> {
                 *began = now;
                 self.pace.agent_time(self.entries[&subject.task].estimate).duration().saturating_sub(*worked)
             }
-            Order::Land(batch) if self.rehearsed.remove(&batch[0].task) => Default::default(),
-            Order::Rehearse { batch, .. } => {
-                self.rehearsed.insert(batch[0].task);
-                self.pace.gate.duration()
+            Order::Test(_) | Order::Land(_) | Order::Rehearse(_) => {
+                self.passes.run(&job.order, self.pace.gate).duration()
             }
-            Order::Test(_) | Order::Land(_) => self.pace.gate.duration(),
             Order::Probe(_) | Order::Review(_) | Order::Audit(_) => self.pace.review.duration(),
             Order::Save(_) | Order::Chore(_) => Default::default(),
         };
@@ -122,6 +118,7 @@ impl World for Expected<'_> {
             }
             (_, Outcome::Interrupted) => {}
             (Order::Land(batch), _) => {
+                self.passes.land(&job.order);
                 batch.iter().for_each(|subject| self.spans.entry(subject.task).or_default().1 = Some(now))
             }
             _ => self.cost += self.cost(job),
@@ -144,8 +141,8 @@ pub async fn forecast(project: &Project, options: &Options) -> Result<Forecast> 
     let entries = queue.entries(project, &queue.guesser(project, tips.first()).await?)?;
     let pace = project.store.pace()?;
     let by_id = entries.iter().map(|entry| (entry.id, entry)).collect();
-    let (spans, worked, rehearsed, order, sessions, cost) = Default::default();
-    let mut world = Expected { pace, entries: by_id, spans, worked, rehearsed, order, sessions, cost };
+    let (spans, worked, passes, order, sessions, cost) = Default::default();
+    let mut world = Expected { pace, entries: by_id, spans, worked, passes, order, sessions, cost };
     // A forecast has only estimates to go by, and waits for dates however far off.
     let horizon = limits.deadline.unwrap_or(now + 10 * Minutes::MOST.duration());
     let gate_places = pace.gate_places.clamp(limits.gate_places, limits.most_gate_places);

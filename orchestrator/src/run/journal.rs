@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use store::ledger::{JobKind, Run};
+use store::ledger::{JobKind, JobRecord, Run};
 use store::queue::{Status, Task};
 use store::{JobId, RunId, Store, TaskId, Time, Usd, text};
 
@@ -36,7 +36,8 @@ impl Journal {
         let (store, Some(kind)) = (&self.project.store, job.order.kind()) else { return Ok(Vec::new()) };
         let begin = |task, round| {
             let row = store.begin_job(self.run, task, kind, round, job.lane)?;
-            self.watcher.notice(Notice::Started(&store.job(row)?, &title(store, task)?));
+            let record = store.job(row)?;
+            self.watcher.notice(Notice::Started(&record, &title(store, &record)?));
             Ok(row)
         };
         let rows: Vec<JobId> = match job.order.subjects() {
@@ -67,7 +68,7 @@ impl Journal {
             if let Some(task) = record.task.filter(|_| record.kind.needs_model()) {
                 store.add_time(task, Time::now().since(record.started).into())?;
             }
-            self.watcher.notice(Notice::Ended(&record, &title(store, record.task)?));
+            self.watcher.notice(Notice::Ended(&record, &title(store, &record)?));
         }
         Ok(())
     }
@@ -106,8 +107,12 @@ impl Journal {
     }
 }
 
-fn title(store: &Store, task: Option<TaskId>) -> Result<String> {
-    task.map_or(Ok("the session as a whole".into()), |task| Ok(store.task(task)?.spec.title))
+fn title(store: &Store, job: &JobRecord) -> Result<String> {
+    Ok(match (job.task, job.kind) {
+        (Some(task), _) => store.task(task)?.spec.title,
+        (None, JobKind::Land) => "the last changes together".into(),
+        (None, _) => "the session as a whole".into(),
+    })
 }
 
 /// How a job ended for its task at `place`, in a word or two and in full.
@@ -142,8 +147,8 @@ fn describe(outcome: &Outcome, order: &Order, place: usize) -> (&'static str, St
         Outcome::RedBatch(log) if order.kind() == Some(JobKind::Test) => ("to be tested alone", log.clone()),
         Outcome::RedBatch(log) => ("failed with other work", log.clone()),
         Outcome::CannotStack(_) => ("waiting", "The work under it does not merge yet.".into()),
-        Outcome::Rehearsed(true) => ("passed ahead of its turn", String::new()),
-        Outcome::Rehearsed(false) => ("waits for its turn", String::new()),
+        Outcome::Rehearsed(true) => ("passed ahead of their turn", String::new()),
+        Outcome::Rehearsed(false) => ("not green yet", String::new()),
         Outcome::Moved(_) => ("landed", String::new()),
         Outcome::Limited { until } => ("usage limit", format!("Until {until}")),
         Outcome::Unavailable(why) => ("unavailable", why.clone()),

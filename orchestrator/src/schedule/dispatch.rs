@@ -121,10 +121,11 @@ impl Scheduler {
                 || (flight.progress.stage == Stage::Develop && self.is_over_budget(flight))
         };
         let futile: Vec<_> = self.flights.iter().filter(is_futile).filter_map(|flight| flight.job).collect();
+        let overtaken = self.overtaken();
         for (ticket, job) in self.running.iter_mut().filter(|(_, job)| !job.cancelled) {
             job.cancelled = match job.place {
                 Some(Place::Agent(_)) => force >= Some(Force::NoAgents) || futile.contains(ticket),
-                Some(_) => force == Some(Force::Everything),
+                Some(_) => force == Some(Force::Everything) || overtaken == Some(*ticket),
                 None => false,
             };
             self.actions.extend(job.cancelled.then_some(Action::Cancel(*ticket)));

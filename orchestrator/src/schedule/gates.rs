@@ -62,7 +62,7 @@ impl Scheduler {
             let free = free.len() - taken;
             if let Some(order) = self.next_for_lane(now, free) {
                 self.start(Some(Place::Lane(number)), order);
-            } else if let Some(order) = self.next_test(now, free).or_else(|| self.next_rehearsal(free)) {
+            } else if let Some(order) = self.next_test(now, free).or_else(|| self.next_rehearsal(now)) {
                 self.start(Some(Place::Gate(number)), order);
             } else {
                 return;

@@ -74,9 +74,11 @@ impl Graph {
             let dependents = later.iter().map(|node| node.entry.id).collect();
             let node = &mut self.nodes[place];
             node.chain = holds_files(node) + chain;
-            // Tasks that share a file run one after another, and about half of them after this one.
-            let queued = node.entry.files.iter().map(|file| load[file.text()] - holds_files(node)).fold(0.0, f64::max);
-            node.rank.chain.0 = ((node.chain + 0.5 * queued) * 60_000.0) as u64;
+            // Tasks that share a file run one after another, and about half of them after this one. Its other files
+            // count too, since several are seldom free at once later on.
+            let queues = node.entry.files.iter().map(|file| load[file.text()] - holds_files(node));
+            let queued = queues.clone().fold(0.0, f64::max) + queues.sum::<f64>();
+            node.rank.chain.0 = ((node.chain + 0.25 * queued) * 60_000.0) as u64;
             node.rank.priority = node.rank.priority.min(priority.unwrap_or(u8::MAX));
             node.dependents = dependents;
         }

@@ -1,4 +1,4 @@
-//! The policy of the merge lane: take what is waiting, test the next batch ahead, and bisect when it is red.
+//! The policy of the merge lane: take what is waiting, and bisect when it is red.
 
 use std::collections::VecDeque;
 
@@ -13,14 +13,12 @@ pub struct Lane {
     size: usize,
     /// The rest of a red batch. The fault is among them, so they go in halves and alone.
     suspects: Vec<TaskId>,
-    /// Batches in the order in which they will land, each tested on top of those before it.
-    pub rehearsed: VecDeque<Vec<TaskId>>,
     pub chores: VecDeque<Chore>,
 }
 
 impl Default for Lane {
     fn default() -> Self {
-        Self { size: LARGEST_BATCH / 2, suspects: Vec::new(), rehearsed: VecDeque::new(), chores: VecDeque::new() }
+        Self { size: LARGEST_BATCH / 2, suspects: Vec::new(), chores: VecDeque::new() }
     }
 }
 
@@ -34,6 +32,10 @@ impl Lane {
             return waiting;
         }
         self.suspects[..(self.suspects.len() / 2).max(1)].to_vec()
+    }
+
+    pub fn is_bisecting(&self) -> bool {
+        !self.suspects.is_empty()
     }
 
     pub fn green(&mut self) {
@@ -57,11 +59,11 @@ impl Scheduler {
         self.running.values().find(|job| matches!(job.place, Some(Place::Lane(_))))
     }
 
-    /// The approved tasks that could land once those `ahead` have.
-    fn approved(&self, ahead: &[TaskId]) -> Vec<TaskId> {
+    /// The approved tasks, in an order in which they could land now.
+    fn approved(&self) -> Vec<TaskId> {
         let mut waiting = Vec::new();
-        for flight in self.idle_in(Stage::Land).filter(|flight| !ahead.contains(&flight.id)) {
-            if flight.under.iter().all(|under| waiting.contains(under) || ahead.contains(under)) {
+        for flight in self.idle_in(Stage::Land) {
+            if flight.under.iter().all(|under| waiting.contains(under)) {
                 waiting.push(flight.id);
             }
         }
@@ -73,37 +75,17 @@ impl Scheduler {
             return None;
         }
         if let Some(chore) = self.lane.chores.pop_front() {
-            self.lane.rehearsed.clear();
             return Some(Order::Chore(chore));
         }
-        let waiting = self.approved(&[]);
-        let batch = match self.lane.rehearsed.front() {
-            Some(next) if next.iter().all(|id| waiting.contains(id)) => self.lane.rehearsed.pop_front()?,
-            Some(next) if self.flight(next[0]).is_some_and(|flight| flight.job.is_some()) => return None,
-            _ => {
-                self.lane.rehearsed.clear();
-                let contested = self.untested(now).count() >= free;
-                self.lane.batch(waiting, contested)
-            }
+        let (waiting, is_rehearsed) = (self.approved(), self.is_all_rehearsed());
+        let batch = if is_rehearsed && self.rehearsing().is_some() {
+            Vec::new()
+        } else if is_rehearsed && std::mem::take(&mut self.rehearsal.passed) {
+            waiting
+        } else {
+            let contested = self.untested(now).count() >= free;
+            self.lane.batch(waiting, contested)
         };
         (!batch.is_empty()).then(|| Order::Land(self.subjects(batch)))
-    }
-
-    /// Tests the next batch as it will be if all ahead of it land, so that its own landing finds a pass. It is a
-    /// bet, and so leaves two places free for tests.
-    pub(super) fn next_rehearsal(&mut self, free: usize) -> Option<Order> {
-        if free < 3 || !self.lane.suspects.is_empty() {
-            return None;
-        }
-        let landing = self.lane_job().into_iter().flat_map(|job| &job.tasks);
-        let ahead: Vec<TaskId> = landing.chain(self.lane.rehearsed.iter().flatten()).copied().collect();
-        let mut batch = self.approved(&ahead);
-        batch.truncate(self.lane.size);
-        if ahead.is_empty() || batch.is_empty() {
-            return None;
-        }
-        let ahead = ahead.iter().map(|id| self.candidate(*id).cloned()).collect::<Option<_>>()?;
-        self.lane.rehearsed.push_back(batch.clone());
-        Some(Order::Rehearse { ahead, batch: self.subjects(batch) })
     }
 }

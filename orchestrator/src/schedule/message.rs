@@ -91,11 +91,8 @@ pub enum Order {
     Probe(Subject),
     Review(Subject),
     Land(Vec<Subject>),
-    /// Run the gates on the tree that `batch` will land as, after the changes `ahead` of it.
-    Rehearse {
-        ahead: Vec<Work>,
-        batch: Vec<Subject>,
-    },
+    /// Run the gates on the tree that these changes will land as, if all goes well.
+    Rehearse(Vec<Work>),
     Audit(Vec<TaskId>),
     Chore(Chore),
 }
@@ -119,7 +116,7 @@ impl Order {
             Self::Test(_) => Some(JobKind::Test),
             Self::Probe(_) => Some(JobKind::Probe),
             Self::Review(_) => Some(JobKind::Review),
-            Self::Land(_) | Self::Rehearse { .. } => Some(JobKind::Land),
+            Self::Land(_) | Self::Rehearse(_) => Some(JobKind::Land),
             Self::Audit(_) => Some(JobKind::Audit),
             Self::Save(_) | Self::Chore(_) => None,
         }
@@ -128,8 +125,8 @@ impl Order {
     pub fn subjects(&self) -> &[Subject] {
         match self {
             Self::Develop(one) | Self::Save(one) | Self::Probe(one) | Self::Review(one) => std::slice::from_ref(one),
-            Self::Test(batch) | Self::Land(batch) | Self::Rehearse { batch, .. } => batch,
-            Self::Audit(_) | Self::Chore(_) => &[],
+            Self::Test(batch) | Self::Land(batch) => batch,
+            Self::Rehearse(_) | Self::Audit(_) | Self::Chore(_) => &[],
         }
     }
 }

@@ -10,6 +10,7 @@ mod gates;
 mod graph;
 mod lane;
 mod message;
+mod rehearsal;
 mod sessions;
 pub mod simulation;
 mod stage;
@@ -89,6 +90,7 @@ pub struct Scheduler {
     landed: FxHashSet<TaskId>,
     gates: gates::Gates,
     lane: lane::Lane,
+    rehearsal: rehearsal::Rehearsal,
     sessions: sessions::Sessions,
     audits: Vec<Vec<TaskId>>,
     brakes: Brakes,
@@ -208,9 +210,6 @@ impl Scheduler {
         let Some(job) = self.running.remove(&ticket) else { return };
         job.tasks.iter().for_each(|id| self.flight_mut(*id).job = None);
         self.audits.extend(job.audit.filter(|_| !matches!(outcome, Outcome::Answered(_))));
-        if matches!(job.place, Some(dispatch::Place::Lane(_))) && !matches!(outcome, Outcome::Moved(_)) {
-            self.lane.rehearsed.clear();
-        }
         // Until a task has landed, the budget's reserve rests on a guess, which must not be too low.
         if self.pace.measured == 0 && job.kind == Some(JobKind::Develop) && job.cost > self.pace.develop_cost {
             self.pace.develop_cost = job.cost;
@@ -222,7 +221,8 @@ impl Scheduler {
                 self.brakes.stop(Force::NoAgents, why)
             }
             (Outcome::Fatal(why), _) => self.brakes.stop(Force::Everything, why),
-            (Outcome::Interrupted | Outcome::Rehearsed(_), _) | (_, None) => {}
+            (Outcome::Rehearsed(passed), _) => self.rehearsal.passed = passed,
+            (Outcome::Interrupted, _) | (_, None) => {}
             (Outcome::Answered(answer), Some(id)) => {
                 self.brakes.recovered();
                 self.flight_mut(id).progress.answer = Some(answer);

@@ -1,10 +1,12 @@
 //! Drives the scheduler through time with made-up jobs: for forecasts, benchmarks and tests.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use prompts::{DeveloperReport, ReviewReport, Verdict};
-use store::{Time, Usd};
+use rustc_hash::FxHashSet;
+use store::{Minutes, Time, Usd};
 
 use super::{Action, Answer, Entry, Event, Job, Order, Outcome, Outlook, Scheduler, Ticket, Work};
 use crate::git::Commit;
@@ -27,6 +29,36 @@ pub trait World {
     /// Asked after each step. A crash drops the scheduler and all its jobs.
     fn crashes(&mut self) -> bool {
         false
+    }
+}
+
+/// Knows, as the store does, which trees need no second run of the gates. A tree is the sum of its changes' hashes.
+#[derive(Default)]
+pub struct Passes {
+    tip: u64,
+    passed: FxHashSet<u64>,
+}
+
+impl Passes {
+    /// How long an order takes whose gates are green.
+    pub fn run(&mut self, order: &Order, gate: Minutes) -> Minutes {
+        if self.passed.insert(self.tree(order)) { gate } else { Minutes(0.0) }
+    }
+
+    pub fn land(&mut self, order: &Order) {
+        self.tip = self.tree(order);
+    }
+
+    fn tree(&self, order: &Order) -> u64 {
+        let changes: FxHashSet<&Commit> = match order {
+            Order::Rehearse(changes) => changes.iter().map(|work| &work.head).collect(),
+            _ => {
+                let stacks = order.subjects().iter().flat_map(|one| one.under.iter().chain(&one.progress.work));
+                stacks.map(|work| &work.head).collect()
+            }
+        };
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        changes.into_iter().map(|head| hasher.hash_one(head)).fold(self.tip, u64::wrapping_add)
     }
 }
 
@@ -87,7 +119,7 @@ pub fn success(job: &Job) -> Outcome {
         }
         Order::Test(group) => Outcome::Green(vec![Vec::new(); group.len()]),
         Order::Probe(_) | Order::Review(_) | Order::Audit(_) => verdict(Verdict::Approve),
-        Order::Rehearse { .. } => Outcome::Rehearsed(true),
+        Order::Rehearse(_) => Outcome::Rehearsed(true),
         Order::Land(_) | Order::Chore(_) => Outcome::Moved(Commit::default()),
     }
 }

@@ -93,7 +93,7 @@ impl Night {
             ..entry.clone()
         };
         let entries = open.map(entry).collect();
-        let pace = Pace { measured: 1, ..Pace::default() };
+        let pace = Pace { measured: 1, gate: Minutes(f64::from(self.dice.u8(1..5))), ..Pace::default() };
         simulate(Scheduler::new(self.limits.clone(), pace, Quota::default(), Usd(0.0)), entries, now, self)
     }
 
@@ -149,6 +149,7 @@ impl World for Night {
                 assert!(self.tested.contains(&head(subject)), "untested work was reviewed");
                 outcome = if wrong { verdict(Verdict::RequestChanges) } else { outcome };
             }
+            Order::Rehearse(_) => outcome = Outcome::Rehearsed(!wrong),
             Order::Land(_) if wrong => outcome = Outcome::RedBatch("x".repeat(self.versions as usize)),
             _ => {}
         }
@@ -380,4 +381,78 @@ fn what_is_approved_lands_whenever_the_time_is_up() {
         night.run(Time(0));
         assert!(night.stored.iter().all(|(id, progress)| progress.stage != Stage::Land || night.landed.contains(id)));
     }
+}
+
+/// A scheduler with a slow gate, whose jobs end when a test says so.
+struct ByHand {
+    scheduler: Scheduler,
+    jobs: Vec<Job>,
+    cancelled: Vec<Ticket>,
+}
+
+impl ByHand {
+    /// Three tasks whose changes are saved and being tested.
+    fn in_test() -> Self {
+        let (limits, pace) =
+            (Limits { gate_places: 5, ..Limits::default() }, Pace { gate: Minutes(10.0), ..Pace::default() });
+        let scheduler = Scheduler::new(limits, pace, Quota::default(), Usd(0.0));
+        let mut night = Self { scheduler, jobs: Vec::new(), cancelled: Vec::new() };
+        night.tell(entries(3));
+        for task in 0..3 {
+            assert!(night.job(&[]).is_none(), "a change is still being written");
+            (0..2).for_each(|_| night.pass(&[task]));
+        }
+        night
+    }
+
+    fn tell(&mut self, event: Event) {
+        for action in self.scheduler.handle(Time(0), [event]) {
+            match action {
+                Action::Start(job) => self.jobs.push(job),
+                Action::Cancel(ticket) => self.cancelled.push(ticket),
+                _ => {}
+            }
+        }
+    }
+
+    /// The running job for these tasks. A rehearsal has none.
+    fn job(&self, tasks: &[u32]) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.order.subjects().iter().map(|subject| subject.task.0).eq(tasks.iter().copied()))
+    }
+
+    fn end(&mut self, tasks: &[u32], outcome: Outcome) {
+        let ticket = self.job(tasks).unwrap().ticket;
+        self.jobs.retain(|job| job.ticket != ticket);
+        self.tell(Event::Ended(ticket, outcome));
+    }
+
+    fn pass(&mut self, tasks: &[u32]) {
+        self.end(tasks, success(self.job(tasks).unwrap()));
+    }
+}
+
+#[test]
+fn a_landing_of_some_gives_way_once_all_have_passed_together_and_are_approved() {
+    let mut night = ByHand::in_test();
+    night.pass(&[]);
+    for task in [0, 0, 1, 1, 2] {
+        night.pass(&[task]);
+    }
+    assert!(night.cancelled.is_empty(), "approved work does not wait for a review of other work");
+    night.pass(&[2]);
+    assert_eq!(night.cancelled, [night.job(&[0]).unwrap().ticket]);
+    night.end(&[0], Outcome::Interrupted);
+    night.end(&[0, 1, 2], Outcome::RedBatch(String::new()));
+    assert!(night.job(&[0]).is_some() && night.jobs.len() == 1 && night.cancelled.len() == 1, "it is bisected as ever");
+}
+
+#[test]
+fn a_rehearsal_stops_when_one_of_its_changes_goes_back_and_starts_again_with_the_rework() {
+    let mut night = ByHand::in_test();
+    night.end(&[1], Outcome::SentBack(TaskId(1), Evidence::Red(String::new())));
+    assert_eq!(night.cancelled, [night.job(&[]).unwrap().ticket]);
+    night.end(&[], Outcome::Interrupted);
+    assert!(night.job(&[]).is_none());
+    (0..2).for_each(|_| night.pass(&[1]));
+    assert!(matches!(&night.job(&[]).unwrap().order, Order::Rehearse(changes) if changes.len() == 3));
 }

@@ -40,6 +40,11 @@ impl Waiting {
         self.ready.first().copied()
     }
 
+    /// Whether no task is ready or behind another. Those that wait for a time do not count.
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty() && self.behind.is_empty() && self.crowds_behind.is_empty()
+    }
+
     pub fn next_time(&self) -> Option<Time> {
         self.timed.first().map(|(time, _)| *time)
     }

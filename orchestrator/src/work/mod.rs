@@ -53,8 +53,8 @@ impl Site {
             Order::Test(group) => self.test(job, group, tip, watch).await,
             Order::Probe(subject) | Order::Review(subject) => self.review(job, subject, watch).await,
             Order::Land(batch) => self.land(job, batch, watch).await,
-            Order::Rehearse { ahead, batch } => {
-                Ok(Outcome::Rehearsed(self.rehearse(job, ahead, batch, tip, watch).await.unwrap_or(false)))
+            Order::Rehearse(changes) => {
+                Ok(self.rehearse(job, changes, tip, watch).await.map_or(Outcome::Interrupted, Outcome::Rehearsed))
             }
             Order::Audit(tasks) => self.audit(job, tasks, tip, watch).await,
             Order::Chore(chore) => {
