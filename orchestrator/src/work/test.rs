@@ -12,8 +12,6 @@ use crate::gate::{Inspection, Passed, Recipe, Red, UNTESTED, detect, inspect};
 use crate::git::{Commit, Merge, Tree};
 use crate::schedule::{Job, Outcome, Subject};
 
-/// A gate this quick is cheaper to run again than a round of rework is.
-const QUICK: Duration = Duration::from_secs(120);
 const NO_TEST_COMMAND: &str = "No test command was found. Nightloop looks for Cargo.toml, go.mod, a `test` script in package.json, \
     pytest files, or a `test` rule in a Makefile or justfile.";
 
@@ -50,12 +48,18 @@ impl Site {
         // The developer has run its own tree, but nobody has run a merged one. A red group is run again anyway.
         let merged = tree != project.repo.tree(&group[0].work()?.head)?;
         let has_flaked = |red: &Red| matches!(project.store.fact(&flaky(red)), Ok(Some(true)));
-        let retry = |red: &Red| group.len() == 1 && ((merged && red.took < QUICK) || has_flaked(red));
+        let retry = |red: &Red| group.len() == 1 && ((merged && self.is_quick(red)) || has_flaked(red));
         match workshop.judge(job.worktree, tip, &tree, &recipe, watch, retry).await? {
             Ok(passed) => self.file_flake(&passed)?,
             Err(red) => return fail(red.to_string()),
         }
         Ok(Outcome::Green(changes.into_iter().map(|change| self.warnings(&recipe, change.inspection)).collect()))
+    }
+
+    /// Whether a second run costs less than a round of rework would, at about a quarter of a task's time here.
+    fn is_quick(&self, red: &Red) -> bool {
+        let pace = self.workshop.project.store.pace().unwrap_or_default();
+        red.took < (pace.unestimated.duration() / 4).max(Duration::from_secs(1))
     }
 
     /// Looks for the faults that show without running anything.
