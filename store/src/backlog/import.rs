@@ -71,6 +71,7 @@ impl Store {
             let ids = report.tasks.clone();
             let by_key: HashMap<&str, TaskId> =
                 backlog.items.iter().zip(&ids).filter_map(|(item, id)| Some((item.key.as_deref()?, *id))).collect();
+            let mut doubts = doubts(&backlog, &known, &matches);
             for (position, item) in backlog.items.iter().enumerate() {
                 let mut after = self.prerequisites(&backlog, item, &by_key, &mut report)?;
                 after.extend(item.follows.iter().map(|place| ids[*place]));
@@ -81,16 +82,12 @@ impl Store {
                 if old.is_none_or(|(task, before)| {
                     *before != now || task.key != item.key || task.position != Some(position as u32)
                 }) {
-                    self.follow(ids[position], old, &now, &mut report)?;
+                    // The hold is not the file's, so it is not kept as imported, and the next import does not lift it.
+                    let held = doubts.remove(&position).map(|why| Imported { state: State::Held(why), ..now.clone() });
+                    self.follow(ids[position], old, held.as_ref().unwrap_or(&now), &mut report)?;
                     let sql = "UPDATE tasks SET source = ?, key = ?, position = ?, imported = ? WHERE id = ?";
                     self.execute(sql, (&backlog.source, &item.key, position as u32, &now, ids[position]))?;
                 }
-            }
-            for (position, why) in doubts(&backlog, &known, &matches) {
-                let name = format!("{} {}", ids[position], backlog.items[position].spec.title);
-                self.set_status(ids[position], Status::Held, Some(&why))?;
-                report.added.retain(|added| *added != name);
-                report.held.push(format!("{name}: {why}"));
             }
             let present: HashSet<&TaskId> = ids.iter().collect();
             for (task, before) in known

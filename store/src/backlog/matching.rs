@@ -83,7 +83,7 @@ fn respelt(a: &str, b: &str) -> bool {
 }
 
 /// The new items that may be a closed task whose own item has gone, each with the reason to hold it.
-pub fn doubts(backlog: &Backlog, known: &[Known], matches: &[Option<usize>]) -> Vec<(usize, String)> {
+pub fn doubts(backlog: &Backlog, known: &[Known], matches: &[Option<usize>]) -> HashMap<usize, String> {
     let taken: HashSet<&usize> = matches.iter().flatten().collect();
     let gone = known.iter().enumerate().filter(|(place, old)| !taken.contains(place) && old.task.status.is_closed());
     let gone: Vec<&Known> =

@@ -16,6 +16,10 @@ const HEAD: &str = "# Project brief (nightloop)\nSave as you go with nightloop's
 impl Store {
     /// The brief for `reader`, who is left out of the other live conversations.
     pub fn brief(&self, reader: Option<ConversationId>) -> Result<String> {
+        self.brief_and_its_decisions(reader).map(|(brief, _)| brief)
+    }
+
+    pub(super) fn brief_and_its_decisions(&self, reader: Option<ConversationId>) -> Result<(String, Vec<Decision>)> {
         let mut saved = self.conversations_where("WHERE saved IS NOT NULL ORDER BY saved DESC LIMIT 3", [])?;
         // After compaction, the reader's own notes matter most.
         let own = self.conversations_where("WHERE id = ? AND saved IS NOT NULL", [reader])?;
@@ -47,13 +51,15 @@ impl Store {
         ] {
             append(&mut brief, title, lines, share);
         }
-        let decisions = self.settled_decisions(0, 40)?.iter().map(Decision::line).collect();
-        let shown = append(&mut brief, "Decisions in force", decisions, MOST_BYTES);
+        let mut decisions = self.settled_decisions(0, 40)?;
+        let shown =
+            append(&mut brief, "Decisions in force", decisions.iter().map(Decision::line).collect(), MOST_BYTES);
+        decisions.truncate(shown);
         match self.count_settled_decisions()?.saturating_sub(shown) {
             0 => {}
             older => brief += &format!("- {older} older ones: `search` before you propose a design.\n"),
         }
-        Ok(brief)
+        Ok((brief, decisions))
     }
 
     fn whereabouts(&self, saved: &[Conversation]) -> Result<Vec<String>> {

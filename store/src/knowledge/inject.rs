@@ -63,10 +63,9 @@ impl Store {
                     self.execute("DELETE FROM served WHERE conversation = ?", [id])?;
                     if live {
                         self.catch_up(id)?;
-                        let brief = self.brief(Some(id))?;
-                        for told in brief.lines().filter_map(|line| line.split(' ').nth(1)?.parse::<DecisionId>().ok())
-                        {
-                            self.first_time(id, &told.to_string())?;
+                        let (brief, decisions) = self.brief_and_its_decisions(Some(id))?;
+                        for told in decisions {
+                            self.first_time(id, &told.id.to_string())?;
                         }
                         return Ok(brief);
                     }
