@@ -177,3 +177,19 @@ fn a_run_that_watches_follows_the_users_commits_and_outlives_its_branch() {
     until("t2 has landed", || rig.statuses() == ["done", "done"]);
     assert_eq!([rig.file("src/t1"), rig.file("src/t2")], ["ok", "by day"]);
 }
+
+#[test]
+fn a_commit_made_by_hand_keeps_its_author_when_it_is_made_again() {
+    let rig = Rig::new("").tasks(&[""]);
+    rig.commit(&[("src/other", "")]);
+    rig.run(0, &[]);
+    rig.git("switch -q nightloop/main");
+    rig.write("src/t1", "mended\n");
+    rig.git("-c user.name=Other commit -qam Mend --author=Other<other@example.com> --date=2020-01-02T03:04:05-0330");
+    let author = rig.git("log -1 --format=%an,%ae,%aI");
+    rig.git("switch -q main");
+    rig.git("commit -q --amend -m Amended");
+    rig.ok(&["accept"]);
+    assert_eq!(rig.git("log -1 --format=%an,%ae,%aI"), author);
+    has(&author, "other@example.com");
+}

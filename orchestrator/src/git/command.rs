@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use store::problem;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
@@ -48,11 +48,24 @@ pub struct Git {
     git_dir: PathBuf,
     work_tree: Option<PathBuf>,
     pub(super) state: PathBuf,
+    author: Author,
 }
+
+/// The variables that name a commit's author. With none, it is the user.
+pub type Author = Vec<(&'static str, String)>;
 
 impl Git {
     pub fn new(git_dir: &Path, work_tree: Option<&Path>, state: &Path) -> Self {
-        Self { git_dir: git_dir.into(), work_tree: work_tree.map(Into::into), state: state.into() }
+        Self {
+            git_dir: git_dir.into(),
+            work_tree: work_tree.map(Into::into),
+            state: state.into(),
+            author: Author::new(),
+        }
+    }
+
+    pub fn by(self, author: Author) -> Self {
+        Self { author, ..self }
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
@@ -61,7 +74,7 @@ impl Git {
             command.env_remove(name);
         }
         command.env("GIT_DIR", &self.git_dir).envs(self.work_tree.iter().map(|path| ("GIT_WORK_TREE", path)));
-        command.env(OWNER, &self.state).envs([
+        command.env(OWNER, &self.state).envs(self.author.clone()).envs([
             ("GIT_TERMINAL_PROMPT", "0"),
             ("GIT_OPTIONAL_LOCKS", "0"),
             ("LANGUAGE", "en"),
@@ -120,6 +133,13 @@ impl Git {
             bail!("git cannot compare {from} with {to}");
         }
         Ok(String::from_utf8_lossy(&patch).into())
+    }
+
+    /// The same, whole and byte for byte, to apply.
+    pub async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+        let output = self.output(&["diff-tree", "-p", "-M", "--binary", from, to]).await?;
+        ensure!(output.status.success(), "git cannot compare {from} with {to}");
+        Ok(output.stdout)
     }
 
     /// The files that differ, and the lines added and removed.

@@ -8,7 +8,7 @@ mod worktree;
 
 use serde::{Deserialize, Serialize};
 
-pub use command::{Git, LOCATION_VARIABLES};
+pub use command::{Author, Git, LOCATION_VARIABLES};
 pub use merge::Merge;
 pub use repo::Repo;
 pub use worktree::Worktree;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use git2::{Oid, Repository};
 use store::problem;
 
-use super::{Commit, Tree};
+use super::{Author, Commit, Tree};
 
 pub struct Repo {
     inner: Repository,
@@ -79,6 +79,17 @@ impl Repo {
 
     pub fn tree(&self, commit: &Commit) -> Result<Tree> {
         Ok(Tree(self.commit(commit)?.tree_id().to_string()))
+    }
+
+    pub fn author(&self, commit: &Commit) -> Result<Author> {
+        let commit = self.commit(commit)?;
+        let (author, text) = (commit.author(), |bytes| String::from_utf8_lossy(bytes).into_owned());
+        let (when, minutes) = (author.when(), author.when().offset_minutes().abs());
+        Ok(vec![
+            ("GIT_AUTHOR_NAME", text(author.name_bytes())),
+            ("GIT_AUTHOR_EMAIL", text(author.email_bytes())),
+            ("GIT_AUTHOR_DATE", format!("@{} {}{:02}{:02}", when.seconds(), when.sign(), minutes / 60, minutes % 60)),
+        ])
     }
 
     /// Its parent, unless it is a merge or a root.

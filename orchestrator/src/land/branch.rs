@@ -5,15 +5,13 @@ use store::ledger::{Landing, LandingState};
 use store::{Time, problem};
 
 use super::message;
+use super::squash::{absorbing_commit, squash_of, squashed_before_revert};
 use crate::Project;
 use crate::gate::Passed;
 use crate::git::{Commit, Tree};
 use crate::run::Lock;
 use crate::schedule::Work;
 use crate::work::{Stack, Use, Watch, Workshop};
-
-/// How many of the user's commits are searched for the one that squashed the branch.
-const MOST_SEARCHED: usize = 300;
 
 #[derive(Clone, Debug)]
 pub struct Branch {
@@ -57,10 +55,13 @@ impl Branch {
             (Some(base), Some(at)) => {
                 let stack = workshop.stack(base, worktree, purpose, &watch);
                 absorbed = absorbing_commit(project, base, at).await?;
+                let returned = squashed_before_revert(project, &name, absorbed.as_ref().unwrap_or(base), at).await?;
+                absorbed.take_if(|_| returned.is_some());
+                let rewritten = last.filter(|old| !repo.contains(base, old) && repo.contains(at, old));
                 if absorbed.is_some() {
                     project.store.set_fact(&followed(&name), at)?;
                     base.clone()
-                } else if let Some(old) = last.filter(|old| !repo.contains(base, old) && repo.contains(at, old)) {
+                } else if let Some(old) = returned.or(rewritten) {
                     is_replayed = true;
                     replay(&stack, Work { base: old, head: at.clone() }, &mut conflicts).await?
                 } else if repo.contains(at, base) {
@@ -194,7 +195,7 @@ async fn replay(stack: &Stack<'_>, all: Work, conflicts: &mut Vec<String>) -> Re
                 .await;
         }
         if merge.tree != tree {
-            tip = workshop.commit(&merge.tree, &[&tip], words).await?;
+            tip = workshop.commit_by(repo.author(head)?, &merge.tree, &[&tip], words).await?;
         }
     }
     Ok(tip)
@@ -215,32 +216,4 @@ async fn refuse_if_unusable(project: &Project, name: &str) -> Result<()> {
         Some(path) => Err(problem(format!("{name} is checked out in {path}"), "run `git switch --detach` there")),
         None => Ok(()),
     }
-}
-
-/// The commit of `tip` that took in a landing without its trailer. Git may have pruned the landing's own.
-async fn squash_of(project: &Project, tip: &Commit, landing: &Landing) -> Result<Option<Commit>> {
-    let Some(commit) = project.repo.resolve(&landing.commit) else { return Ok(None) };
-    absorbing_commit(project, tip, &commit).await
-}
-
-/// The user's commit at which merging the branch changes nothing: they rebased or squashed it, and may
-/// have edited the same lines since.
-async fn absorbing_commit(project: &Project, base: &Commit, at: &Commit) -> Result<Option<Commit>> {
-    let (repo, git) = (&project.repo, project.git());
-    let fork = repo.merge_base(base, at).unwrap_or_else(|| base.clone());
-    if fork == *at {
-        return Ok(Some(fork));
-    }
-    let (files, ..) = git.changes(&fork.0, &at.0).await?;
-    // Only a commit in which the branch's first file is no longer as it was at the fork can have it.
-    let has_changed =
-        |commit: &Commit| files.first().is_none_or(|file| repo.entry(commit, file) != repo.entry(&fork, file));
-    let earlier = repo.history(base, at)?.into_iter().map(|(commit, _)| commit).filter(has_changed).take(MOST_SEARCHED);
-    for commit in [base.clone()].into_iter().filter(has_changed).chain(earlier) {
-        let merge = git.merge(&commit, at).await?;
-        if merge.conflicts.is_empty() && merge.tree == repo.tree(&commit)? {
-            return Ok(Some(commit));
-        }
-    }
-    Ok(None)
 }

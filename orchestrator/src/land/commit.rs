@@ -6,15 +6,25 @@ use std::time::Duration;
 use anyhow::Result;
 use store::{problem, text};
 
-use crate::git::{Commit, Tree};
+use crate::git::{Author, Commit, Tree};
 use crate::process::{Environment, Exit, capture};
 use crate::work::Workshop;
 
 impl Workshop {
     pub(crate) async fn commit(&self, tree: &Tree, parents: &[&Commit], message: &str) -> Result<Commit> {
+        self.commit_by(Author::new(), tree, parents, message).await
+    }
+
+    pub(super) async fn commit_by(
+        &self,
+        author: Author,
+        tree: &Tree,
+        parents: &[&Commit],
+        message: &str,
+    ) -> Result<Commit> {
         let project = &self.project;
         if !project.repo.signs() {
-            return project.git().draft(tree, parents, message).await;
+            return project.git().by(author).draft(tree, parents, message).await;
         }
         // Git cannot pass options to gpg, and gpg's agent would otherwise put up a dialog.
         let gpg =
@@ -27,6 +37,9 @@ impl Workshop {
         std::fs::set_permissions(&wrapper, PermissionsExt::from_mode(0o700))?;
         let mut environment = Environment::inherited(&project.state);
         environment.set("SSH_ASKPASS_REQUIRE", "never").set("GIT_DIR", &project.repo.common);
+        for (name, value) in author {
+            environment.set(name, value);
+        }
         let program = format!("gpg.openpgp.program={}", wrapper.display());
         let words = ["git", "-c", &program, "commit-tree", "-S", "-m", message, &tree.0].into_iter();
         let command = words.chain(parents.iter().flat_map(|parent| ["-p", &parent.0])).map(Into::into).collect();

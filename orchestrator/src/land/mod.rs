@@ -3,6 +3,7 @@
 mod branch;
 mod commit;
 mod queue;
+mod squash;
 
 pub use branch::Branch;
 pub(crate) use commit::message;

@@ -9,6 +9,7 @@ use store::ledger::{JobRecord, Landing, QuotaSample, Run, SessionRecord};
 use store::queue::{Filter, Status, Task};
 use store::{Minutes, RunId, Store, TaskId, Time, Usd};
 
+use super::reject::awaiting_revert;
 use crate::Project;
 use crate::run::Lock;
 
@@ -33,6 +34,8 @@ pub struct Report {
     pub quota: Vec<QuotaSample>,
     /// Of this run and earlier ones.
     pub awaiting_accept: usize,
+    /// Rejected, and in the user's branch until they accept.
+    pub awaiting_revert: Vec<TaskId>,
 }
 
 #[derive(Serialize)]
@@ -106,6 +109,7 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
         usage: usage(store, &run)?,
         quota: store.quota_samples(run.id)?,
         awaiting_accept: store.unaccepted_landings(&run.branch)?.len(),
+        awaiting_revert: awaiting_revert(project, &run.branch)?,
         run,
     })
 }
@@ -116,7 +120,7 @@ pub fn report_for_review(project: &Project) -> Result<Report> {
     report.run.branch = crate::git::landing_branch(&project.repo.branch()?);
     (report.landed, report.decisions) =
         with_decisions(&project.store, project.store.unaccepted_landings(&report.run.branch)?)?;
-    Ok(Report { awaiting_accept: 0, ..report })
+    Ok(Report { awaiting_accept: 0, awaiting_revert: Vec::new(), ..report })
 }
 
 fn with_decisions(store: &Store, landings: Vec<Landing>) -> Result<(Vec<Titled<Landing>>, Vec<Decision>)> {
@@ -159,6 +163,7 @@ pub struct RunStatus {
     pub cost_usd: Usd,
     pub usage: String,
     pub tasks: BTreeMap<Status, usize>,
+    pub awaiting_revert: Vec<TaskId>,
 }
 
 pub fn status(project: &Project) -> Result<RunStatus> {
@@ -173,5 +178,7 @@ pub fn status(project: &Project) -> Result<RunStatus> {
     };
     let jobs = store.open_jobs()?.into_iter().filter(|_| live).map(titled).collect::<Result<_>>()?;
     let usage = run.as_ref().map(|run| usage(store, run)).transpose()?.unwrap_or_default();
-    Ok(RunStatus { live, run, jobs, landed, cost_usd, usage, tasks: store.task_counts()? })
+    let awaiting_revert =
+        run.as_ref().map(|run| awaiting_revert(project, &run.branch)).transpose()?.unwrap_or_default();
+    Ok(RunStatus { live, run, jobs, landed, cost_usd, usage, tasks: store.task_counts()?, awaiting_revert })
 }

@@ -90,9 +90,7 @@ pub async fn diff(project: &Project, id: TaskId) -> Result<String> {
 /// The same, whole and byte for byte, to apply.
 pub async fn patch(project: &Project, id: TaskId) -> Result<Vec<u8>> {
     let (from, to) = change(project, id)?;
-    let output = project.git().output(&["diff-tree", "-p", "-M", "--binary", &from, &to]).await?;
-    anyhow::ensure!(output.status.success(), "git cannot compare {from} with {to}");
-    Ok(output.stdout)
+    project.git().patch(&from, &to).await
 }
 
 /// The commits before and after a task's last attempt, or else its landing.

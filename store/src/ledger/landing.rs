@@ -53,6 +53,10 @@ impl Landing {
     pub fn trailer(&self) -> String {
         format!("Nightloop-Landing: {}", self.id)
     }
+
+    pub fn revert_trailer(&self) -> String {
+        format!("Nightloop-Reverts: {} {}", self.task, self.id)
+    }
 }
 
 impl Store {
@@ -76,6 +80,10 @@ impl Store {
     /// What is on a landing branch and not yet on the user's.
     pub fn unaccepted_landings(&self, branch: &str) -> Result<Vec<Landing>> {
         self.landings_where("state = 'landed' AND branch = ?", [branch])
+    }
+
+    pub fn rejected_landings(&self, branch: &str) -> Result<Vec<Landing>> {
+        self.landings_where("state = 'rejected' AND branch = ?", [branch])
     }
 
     /// The landings that open tasks build on.
