@@ -83,22 +83,6 @@ impl Scheduler {
         }
     }
 
-    /// Bounds the disk that worktrees take, and the work that is not yet landed.
-    pub(super) fn has_worktree(&self) -> bool {
-        let audits = self.running.values().filter(|job| job.audit.is_some()).count();
-        self.flights.len() + audits < self.limits.worktrees() as usize
-    }
-
-    /// The lowest free number, so that few worktrees are made and those stay warm.
-    pub(super) fn free_worktree(&self, last: Option<u32>) -> u32 {
-        let is_free = |number: &u32| {
-            *number >= self.limits.most_gate_places
-                && self.flights.iter().all(|flight| flight.progress.worktree != Some(*number))
-                && self.running.values().all(|job| job.worktree != *number)
-        };
-        last.into_iter().chain(0..).find(is_free).unwrap_or_default()
-    }
-
     fn is_ready(&self, node: &Node) -> bool {
         node.unmet == 0 && !node.ended && self.flight(node.entry.id).is_none()
     }
@@ -147,12 +131,5 @@ impl Scheduler {
             Some(flight) => Err(Obstacle::Task(flight.id, shared.map(|glob| glob.text().into()))),
             None => Ok(under.iter().map(|flight| flight.id).collect()),
         }
-    }
-}
-
-impl super::Limits {
-    /// For agents; each gate place has one more.
-    pub fn worktrees(&self) -> u32 {
-        5 * self.slots
     }
 }

@@ -15,6 +15,7 @@ mod sessions;
 pub mod simulation;
 mod stage;
 mod waiting;
+mod worktrees;
 
 use std::collections::BTreeMap;
 
@@ -283,6 +284,7 @@ impl Scheduler {
         if landing {
             flight.progress.candidate = None;
             self.lane.found_culprit();
+            self.reclaim_worktree(id);
         }
         if let Some(ending) = ending {
             self.conclude(id, ending);
