@@ -2,8 +2,8 @@
 
 use orchestrator::morning::{Report, RunStatus};
 use store::ledger::{Landing, LandingState};
-use store::text::{count, few, line, list};
-use store::{Minutes, TaskId, Time};
+use store::text::{count, line, list};
+use store::{Minutes, Time};
 
 use super::Page;
 
@@ -18,7 +18,7 @@ pub fn report(report: &Report, brief: bool) -> Page {
         (false, _, Some(why)) => page.text(format!("It ended early: {why}.")),
         _ => &mut page,
     };
-    page.text(still_there(&report.awaiting_revert));
+    report.lingering.iter().fold(&mut page, |page, rejected| page.text(rejected.to_string()));
     page.heading(format!("Needs you ({})", needs_you.len()));
     for need in needs_you {
         let evidence = prompts::trim_log(&need.evidence, if brief { 600 } else { 2_000 });
@@ -64,16 +64,6 @@ pub fn report(report: &Report, brief: bool) -> Page {
     page
 }
 
-fn still_there(rejected: &[TaskId]) -> String {
-    match rejected {
-        [] => String::new(),
-        _ => format!(
-            "Your branch still has {}, which you rejected; `nightloop accept` takes that out.",
-            few(rejected, 10)
-        ),
-    }
-}
-
 pub(super) fn facts(landing: &Landing) -> String {
     let gates = if landing.gates.is_empty() { "no gates".into() } else { format!("passed {}", list(&landing.gates)) };
     let verdict =
@@ -110,7 +100,7 @@ pub fn status(status: &RunStatus) -> Page {
     if !status.tasks.is_empty() {
         page.text(format!("Queue: {}.", list(status.tasks.iter().map(|(status, count)| format!("{count} {status}")))));
     }
-    page.text(still_there(&status.awaiting_revert));
+    status.lingering.iter().fold(&mut page, |page, rejected| page.text(rejected.to_string()));
     page.heading("Working");
     for job in &status.jobs {
         let (record, time) = (&job.item, Minutes::from(Time::now().since(job.item.started)));

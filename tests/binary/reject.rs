@@ -54,49 +54,42 @@ fn its_changelog_line_goes_too_even_after_a_squash() {
 }
 
 #[test]
-fn it_goes_again_if_a_pull_request_from_before_brings_it_in() {
+fn a_pull_request_from_before_that_brings_it_in_is_named_with_a_command_that_works() {
+    let script = "developer:t1:1) sed -i.old s/^1$/old/ src/base; rm src/base.old; finish ;; developer:t1:*) ;;
+        developer:t2:*) echo more >> src/base; finish ;;";
     for merge in [&["merge -q pr"][..], &["merge -q --squash pr", "commit -qm Squashed"], &["cherry-pick ..pr"]] {
         for is_redone in [false, true] {
-            let rig = Rig::new("developer:t1:*) echo old > src/api$N; finish ;;").tasks(&["", ""]);
+            let rig = Rig::new(script).tasks(&["", ""]);
+            rig.commit(&[("src/base", "1\n2\n3\n4\n5\n")]);
             rig.run(0, &["-j", "1"]);
             rig.git("branch pr nightloop/main");
-            rig.ok(REJECT);
             rig.commit(&[("src/mine", "ok")]);
-            merge.iter().for_each(|command| drop(rig.git(command)));
+            rig.ok(REJECT);
             if is_redone {
                 rig.run(0, &[]);
-                has(&rig.ok(&["report"]), "still has t1");
             }
-            has(&rig.ok(&["accept"]), "took out t1");
-            let files = ["api1", "api2", "t2", "mine"].map(|file| rig.repo.join("src").join(file).exists());
-            assert_eq!(files, [false, is_redone, true, true], "{merge:?}");
-            has(&rig.ok(&["accept"]), "nothing new");
-            lacks(&rig.ok(&["status"]), "still has");
+            lacks(&rig.ok(&["status"]), "you rejected");
+            merge.iter().for_each(|command| drop(rig.git(command)));
+            has(&rig.ok(&["report"]), "you rejected in t1");
+            let reply = rig.ok(&["accept"]);
+            if let Some(commit) = rig.json(&["status"])["lingering"][0]["commit"].as_str() {
+                has(&reply, &format!("`git revert {commit}`"));
+                rig.git(&format!("revert --no-edit {commit}"));
+            }
+            assert_eq!(rig.read("src/base"), "1\n2\n3\n4\n5\nmore\n", "{merge:?}");
+            assert_eq!(rig.repo.join("src/t1").exists(), is_redone);
+            lacks(&rig.ok(&["accept"]), "you rejected");
         }
     }
 }
 
 #[test]
-fn a_revert_that_waits_for_accept_is_shown() {
+fn a_revert_that_waits_for_accept_is_shown_until_the_same_change_is_made_again() {
     let rig = Rig::new("").tasks(&["", ""]);
     rig.run(0, &[]);
-    rig.ok(&["reject", "t2", "--why", "Not needed"]);
-    lacks(&rig.ok(&["status"]), "still has");
     rig.ok(&["accept"]);
     rig.ok(REJECT);
-    ["status", "report"].iter().for_each(|command| has(&rig.ok(&[command]), "still has t1, which"));
-}
-
-#[test]
-fn a_squash_with_the_revert_and_the_second_attempt_leaves_nothing_to_do() {
-    for commit in ["commit -qm Squashed", "commit -q --no-edit"] {
-        let rig = Rig::new("developer:*) write ok; finish ;;").tasks(&[""]);
-        rig.run(0, &[]);
-        rig.ok(REJECT);
-        rig.run(0, &[]);
-        rig.git("merge -q --squash nightloop/main");
-        rig.git(commit);
-        has(&rig.ok(&["accept"]), "nothing new");
-        lacks(&rig.ok(&["status"]), "still has");
-    }
+    has(&rig.ok(&["status"]), "rejected in t1; `nightloop accept` takes it out");
+    rig.run(0, &[]);
+    lacks(&rig.ok(&["status"]), "you rejected");
 }

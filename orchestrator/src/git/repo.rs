@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use git2::{Oid, Repository};
+use git2::{MergeFileInput, Oid, Repository};
 use store::problem;
 
 use super::{Author, Commit, Tree};
@@ -132,6 +132,22 @@ impl Repo {
     /// The id of what is at `path`.
     pub fn entry(&self, commit: &Commit, path: &str) -> Option<String> {
         Some(self.commit(commit).ok()?.tree().ok()?.get_path(Path::new(path)).ok()?.id().to_string())
+    }
+
+    /// Whether `commit` already has what was done to a file between `from` and `to`.
+    pub fn has_edit(&self, commit: &Commit, from: &Commit, to: &Commit, path: &str) -> bool {
+        let [ours, old, new] = [commit, from, to].map(|commit| self.entry(commit, path));
+        let merges_to_itself = || {
+            let [ours, old, new] =
+                [&ours, &old, &new].map(|id| self.inner.find_blob(self.oid(id.as_ref()?).ok()?).ok());
+            let (ours, mut inputs) = (ours?, [(); 3].map(|()| MergeFileInput::new()));
+            for (input, blob) in inputs.iter_mut().zip([old.as_ref(), Some(&ours), new.as_ref()]) {
+                input.content(blob.map_or(&[], |blob| blob.content()));
+            }
+            let merged = git2::merge_file(&inputs[0], &inputs[1], &inputs[2], None).ok()?;
+            Some(merged.is_automergeable() && merged.content() == ours.content())
+        };
+        old != new && (ours == new || (ours != old && merges_to_itself() == Some(true)))
     }
 
     /// A file's text. In a partial clone this works only once the file has been checked out somewhere.

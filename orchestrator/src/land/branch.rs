@@ -5,7 +5,7 @@ use store::ledger::{Landing, LandingState};
 use store::{Time, problem};
 
 use super::message;
-use super::squash::{absorbing_commit, squash_of, squashed_before_revert};
+use super::squash::{absorbing_commit, squash_of};
 use crate::Project;
 use crate::gate::Passed;
 use crate::git::{Commit, Tree};
@@ -55,13 +55,10 @@ impl Branch {
             (Some(base), Some(at)) => {
                 let stack = workshop.stack(base, worktree, purpose, &watch);
                 absorbed = absorbing_commit(project, base, at).await?;
-                let returned = squashed_before_revert(project, &name, absorbed.as_ref().unwrap_or(base), at).await?;
-                absorbed.take_if(|_| returned.is_some());
-                let rewritten = last.filter(|old| !repo.contains(base, old) && repo.contains(at, old));
                 if absorbed.is_some() {
                     project.store.set_fact(&followed(&name), at)?;
                     base.clone()
-                } else if let Some(old) = returned.or(rewritten) {
+                } else if let Some(old) = last.filter(|old| !repo.contains(base, old) && repo.contains(at, old)) {
                     is_replayed = true;
                     replay(&stack, Work { base: old, head: at.clone() }, &mut conflicts).await?
                 } else if repo.contains(at, base) {

@@ -5,7 +5,6 @@ use store::ledger::Landing;
 
 use crate::Project;
 use crate::git::Commit;
-use crate::schedule::Work;
 
 /// How many of the user's commits are searched for the one that squashed the branch.
 const MOST_SEARCHED: usize = 300;
@@ -36,27 +35,4 @@ pub async fn absorbing_commit(project: &Project, base: &Commit, at: &Commit) -> 
         }
     }
     Ok(None)
-}
-
-/// The newest rejected commit of the landing branch that `base` has taken in without its revert, as a pull request
-/// from before the rejection does. A merge would not see that there is anything to take out.
-pub async fn squashed_before_revert(
-    project: &Project,
-    name: &str,
-    base: &Commit,
-    at: &Commit,
-) -> Result<Option<Commit>> {
-    let (repo, tree, mut newest) = (&project.repo, project.repo.tree(base)?, None);
-    for landing in project.store.rejected_landings(name)? {
-        let since = Work { base: Commit(landing.commit.clone()), head: at.clone() };
-        if repo.contains(at, &since.base)
-            && !repo.contains(base, &since.base)
-            && let Some(squash) = squash_of(project, base, &landing).await?
-            && project.git().apply(repo, &tree, &since).await?.tree != tree
-        {
-            project.store.save_landing(&Landing { accepted_in: Some(squash.0), ..landing })?;
-            newest = Some(since.base);
-        }
-    }
-    Ok(newest)
 }

@@ -7,7 +7,7 @@ use store::queue::Task;
 use store::{problem, text};
 
 use super::errand::Counter;
-use super::reject::awaiting_revert;
+use super::lingering::lingering;
 use crate::Project;
 use crate::land::Branch;
 use crate::work::Use;
@@ -24,7 +24,6 @@ impl Counter<'_> {
                 &format!(" The last run's work is on {other}: accept it from its own base, or `git merge {other}`.");
         }
         if branch.at.is_some() && branch.base.as_ref() != Some(&branch.tip) {
-            let reverted = awaiting_revert(project, &branch.name())?;
             let hint = "`nightloop run --repair` mends it, and `nightloop reject ID` takes a task out";
             let passed = self
                 .judge(&branch, &project.repo.tree(&branch.tip)?, "the night's work together with your commits", hint)
@@ -55,9 +54,9 @@ impl Counter<'_> {
                 0 => format!("Brought {} up to date with {}.", branch.base_name, branch.name()),
                 count => format!("Accepted {} into {}.", text::count(count, "task"), branch.base_name),
             };
-            if !reverted.is_empty() {
-                reply += &format!(" That took out {}, which you rejected.", text::few(&reverted, 10));
-            }
+        }
+        for rejected in lingering(project, &branch.name())? {
+            reply += &format!("\n{rejected}");
         }
         let is_accepted = |task: &Task| {
             Ok(project.store.landing_of(task.id)?.is_some_and(|landing| landing.state == LandingState::Accepted))

@@ -3,6 +3,7 @@
 mod accept;
 mod by_hand;
 mod errand;
+mod lingering;
 mod pull_request;
 mod reject;
 mod report;
@@ -12,6 +13,7 @@ pub use accept::write_back;
 pub(crate) use by_hand::{TRY_WORKTREE, has_edits};
 pub use by_hand::{take_over, try_out};
 pub use errand::{Asker, Errand, carry_out};
+pub use lingering::Lingering;
 pub use pull_request::pull_request;
 pub use reject::retry;
 pub(crate) use reject::settle_rejection;

@@ -46,7 +46,8 @@ impl Counter<'_> {
         }
         let hint = format!("first reject the task that needs it or that fails, or `nightloop revise {task} \"…\"`");
         let passed = self.judge(&branch, &tree, &format!("what remains without {task}"), &hint).await?;
-        let trailers: Vec<String> = landings.iter().map(Landing::revert_trailer).collect();
+        let trailers: Vec<String> =
+            landings.iter().map(|landing| format!("Nightloop-Reverts: {} {}", landing.task, landing.id)).collect();
         let commit = self
             .workshop
             .commit(&tree, &[&branch.tip], &message(&format!("Revert \"{title}\""), why, &trailers))
@@ -153,20 +154,6 @@ pub(crate) fn settle_rejection(project: &Project) -> Result<()> {
         }
         store.forget_fact(REJECTION)
     })
-}
-
-/// The rejected tasks whose work the user's branch has, while only `branch` has its revert.
-pub(super) fn awaiting_revert(project: &Project, branch: &str) -> Result<Vec<TaskId>> {
-    let (repo, rejected) = (&project.repo, project.store.rejected_landings(branch)?);
-    let tips = repo.tip_of(branch).zip(repo.tip_of(branch.trim_start_matches("nightloop/")));
-    let Some((at, base)) = tips.filter(|_| !rejected.is_empty()) else { return Ok(Vec::new()) };
-    let sides = [repo.history(&at, &base)?, repo.history(&base, &at)?];
-    let waits = |landing: &&Landing| {
-        let trailer = landing.revert_trailer();
-        sides.each_ref().map(|side| side.iter().any(|(_, message)| message.contains(&trailer))) == [true, false]
-            && repo.has_landing(std::slice::from_ref(&base), landing)
-    };
-    Ok(rejected.iter().filter(waits).map(|landing| landing.task).collect())
 }
 
 /// Queues those of `ids` whose work is not on this branch, and returns them.

@@ -9,7 +9,7 @@ use store::ledger::{JobRecord, Landing, QuotaSample, Run, SessionRecord};
 use store::queue::{Filter, Status, Task};
 use store::{Minutes, RunId, Store, TaskId, Time, Usd};
 
-use super::reject::awaiting_revert;
+use super::lingering::{Lingering, lingering};
 use crate::Project;
 use crate::run::Lock;
 
@@ -34,8 +34,7 @@ pub struct Report {
     pub quota: Vec<QuotaSample>,
     /// Of this run and earlier ones.
     pub awaiting_accept: usize,
-    /// Rejected, and in the user's branch until they accept.
-    pub awaiting_revert: Vec<TaskId>,
+    pub lingering: Vec<Lingering>,
 }
 
 #[derive(Serialize)]
@@ -109,7 +108,7 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
         usage: usage(store, &run)?,
         quota: store.quota_samples(run.id)?,
         awaiting_accept: store.unaccepted_landings(&run.branch)?.len(),
-        awaiting_revert: awaiting_revert(project, &run.branch)?,
+        lingering: lingering(project, &run.branch)?,
         run,
     })
 }
@@ -120,7 +119,7 @@ pub fn report_for_review(project: &Project) -> Result<Report> {
     report.run.branch = crate::git::landing_branch(&project.repo.branch()?);
     (report.landed, report.decisions) =
         with_decisions(&project.store, project.store.unaccepted_landings(&report.run.branch)?)?;
-    Ok(Report { awaiting_accept: 0, awaiting_revert: Vec::new(), ..report })
+    Ok(Report { awaiting_accept: 0, lingering: Vec::new(), ..report })
 }
 
 fn with_decisions(store: &Store, landings: Vec<Landing>) -> Result<(Vec<Titled<Landing>>, Vec<Decision>)> {
@@ -163,22 +162,16 @@ pub struct RunStatus {
     pub cost_usd: Usd,
     pub usage: String,
     pub tasks: BTreeMap<Status, usize>,
-    pub awaiting_revert: Vec<TaskId>,
+    pub lingering: Vec<Lingering>,
 }
 
 pub fn status(project: &Project) -> Result<RunStatus> {
     let (store, live) = (&project.store, Lock::is_held(project));
     let run = store.last_run()?;
     let (landed, cost_usd) = run.as_ref().map(|run| store.run_totals(run.id)).transpose()?.unwrap_or_default();
-    let titled = |job: JobRecord| {
-        Ok(Titled {
-            title: job.task.map(|id| store.task(id)).transpose()?.map(|task| task.spec.title).unwrap_or_default(),
-            item: job,
-        })
-    };
+    let titled = |job: JobRecord| Ok(Titled { title: store.job_title(&job)?, item: job });
     let jobs = store.open_jobs()?.into_iter().filter(|_| live).map(titled).collect::<Result<_>>()?;
     let usage = run.as_ref().map(|run| usage(store, run)).transpose()?.unwrap_or_default();
-    let awaiting_revert =
-        run.as_ref().map(|run| awaiting_revert(project, &run.branch)).transpose()?.unwrap_or_default();
-    Ok(RunStatus { live, run, jobs, landed, cost_usd, usage, tasks: store.task_counts()?, awaiting_revert })
+    let lingering = run.as_ref().map(|run| lingering(project, &run.branch)).transpose()?.unwrap_or_default();
+    Ok(RunStatus { live, run, jobs, landed, cost_usd, usage, tasks: store.task_counts()?, lingering })
 }

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use store::ledger::{JobKind, JobRecord, Run};
+use store::ledger::{JobKind, Run};
 use store::queue::{Status, Task};
-use store::{JobId, RunId, Store, TaskId, Time, Usd, text};
+use store::{JobId, RunId, TaskId, Time, Usd, text};
 
 use super::notify::Notifier;
 use super::{Notice, Watcher};
@@ -37,7 +37,7 @@ impl Journal {
         let begin = |task, round| {
             let row = store.begin_job(self.run, task, kind, round, job.lane)?;
             let record = store.job(row)?;
-            self.watcher.notice(Notice::Started(&record, &title(store, &record)?));
+            self.watcher.notice(Notice::Started(&record, &store.job_title(&record)?));
             Ok(row)
         };
         let rows: Vec<JobId> = match job.order.subjects() {
@@ -68,7 +68,7 @@ impl Journal {
             if let Some(task) = record.task.filter(|_| record.kind.needs_model()) {
                 store.add_time(task, Time::now().since(record.started).into())?;
             }
-            self.watcher.notice(Notice::Ended(&record, &title(store, &record)?));
+            self.watcher.notice(Notice::Ended(&record, &store.job_title(&record)?));
         }
         Ok(())
     }
@@ -105,14 +105,6 @@ impl Journal {
         run.remark = by;
         self.project.store.save_run(run)
     }
-}
-
-fn title(store: &Store, job: &JobRecord) -> Result<String> {
-    Ok(match (job.task, job.kind) {
-        (Some(task), _) => store.task(task)?.spec.title,
-        (None, JobKind::Land) => "the last changes together".into(),
-        (None, _) => "the session as a whole".into(),
-    })
 }
 
 /// How a job ended for its task at `place`, in a word or two and in full.

@@ -121,7 +121,7 @@ impl Scheduler {
                 || (flight.progress.stage == Stage::Develop && self.is_over_budget(flight))
         };
         let futile: Vec<_> = self.flights.iter().filter(is_futile).filter_map(|flight| flight.job).collect();
-        let overtaken = self.overtaken();
+        let overtaken = self.overtaken(force);
         for (ticket, job) in self.running.iter_mut().filter(|(_, job)| !job.cancelled) {
             job.cancelled = match job.place {
                 Some(Place::Agent(_)) => force >= Some(Force::NoAgents) || futile.contains(ticket),

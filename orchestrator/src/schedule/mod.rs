@@ -223,6 +223,7 @@ impl Scheduler {
             }
             (Outcome::Fatal(why), _) => self.brakes.stop(Force::Everything, why),
             (Outcome::Rehearsed(passed), _) => self.rehearsal.passed = passed,
+            (Outcome::Moved(tip), None) => self.rehearsal.branch_moved(tip, false),
             (Outcome::Interrupted, _) | (_, None) => {}
             (Outcome::Answered(answer), Some(id)) => {
                 self.brakes.recovered();
@@ -242,7 +243,8 @@ impl Scheduler {
             (Outcome::RedBatch(log), Some(id)) if job.tasks.len() == 1 => self.blame(id, Evidence::RedTogether(log)),
             (Outcome::RedBatch(_), _) => self.lane.red(job.tasks.clone()),
             (Outcome::CannotStack(id), _) => self.flight_mut(id).wary = true,
-            (Outcome::Moved(_), _) => {
+            (Outcome::Moved(tip), _) => {
+                self.rehearsal.branch_moved(tip, true);
                 self.lane.green();
                 self.failures.clear();
                 for &id in &job.tasks {

@@ -6,17 +6,30 @@ use store::{TaskId, Time};
 use super::brakes::Force;
 use super::dispatch::Place;
 use super::{Order, Scheduler, Stage, Ticket, Work};
+use crate::git::Commit;
 
 #[derive(Default)]
 pub struct Rehearsal {
     changes: Vec<(TaskId, Work)>,
     /// They passed together, and the lane has not yet made use of that.
     pub passed: bool,
+    /// Where the lane last left the branch.
+    tip: Commit,
+}
+
+impl Rehearsal {
+    /// Only the landing of tasks keeps the tree that they will all end in as it is.
+    pub fn branch_moved(&mut self, tip: Commit, by_tasks: bool) {
+        if std::mem::replace(&mut self.tip, tip) != self.tip && !by_tasks {
+            self.changes.clear();
+        }
+    }
 }
 
 impl Scheduler {
     pub(super) fn next_rehearsal(&mut self, now: Time) -> Option<Order> {
-        let is_worth_it = self.pace.gate > self.pace.review && !self.lane.is_bisecting();
+        // It must not take the only place, which landings and the user's errands need.
+        let is_worth_it = self.pace.gate > self.pace.review && self.limits.gate_places > 1 && !self.lane.is_bisecting();
         if !is_worth_it || self.rehearsing().is_some() || !self.is_winding_down(now) {
             return None;
         }
@@ -27,7 +40,7 @@ impl Scheduler {
             return None;
         }
         let order = Order::Rehearse(changes.iter().map(|(_, work)| work.clone()).collect());
-        self.rehearsal = Rehearsal { changes, passed: false };
+        (self.rehearsal.changes, self.rehearsal.passed) = (changes, false);
         Some(order)
     }
 
@@ -42,9 +55,10 @@ impl Scheduler {
         self.flights.iter().all(|flight| flight.progress.stage == Stage::Land) && self.is_rehearsal_current()
     }
 
-    /// A rehearsal of changes that have moved on, or a landing of some when all could land at once.
-    pub(super) fn overtaken(&self) -> Option<Ticket> {
+    /// A rehearsal of changes that have moved on or will get no review, or a landing of some when all could land at once.
+    pub(super) fn overtaken(&self, force: Option<Force>) -> Option<Ticket> {
         match self.rehearsing() {
+            Some(ticket) if force >= Some(Force::NoNewAgents) => (!self.is_all_rehearsed()).then_some(ticket),
             Some(ticket) => (!self.is_rehearsal_current()).then_some(ticket),
             None if self.rehearsal.passed && self.is_all_rehearsed() => {
                 self.flights.iter().find_map(|flight| flight.job)

@@ -55,15 +55,16 @@ export const night = {
   /** @param {Night | null} data */
   render(data) {
     if (!data) return empty("No night yet", "Queue some tasks and start a run. Its timeline appears here as it happens.", "nightloop run TODO.md");
-    const { report, report: { run, needs_you: needs, awaiting_accept: awaiting, awaiting_revert: rejected } } = data;
+    const { report, report: { run, needs_you: needs, awaiting_accept: awaiting, lingering } } = data;
     const offer = awaiting > 0 ? `Accept ${count(awaiting, "task")}` : "Accept the revert";
     const accept = () => ask(`${offer}?`, "Accept", [], () => ({ action: "accept" }), `This brings ${run.branch} into your branch. Uncommitted work is never overwritten.`);
     const working = data.jobs.filter((job) => report.live && !job.ended && job.task);
     return [
       h("div.title", {},
         h("div", {}, h("h1", {}, report.live ? "Working through the queue" : `${count(data.landed, "task")} landed`), h("p.muted", {}, `${when(run.started)} · ${run.branch}`)),
-        h("div.buttons", {}, runPicker(data), awaiting + rejected.length > 0 && button(offer, accept, "primary"))),
-      rejected.length > 0 && h("p.notice", {}, `Until you accept, your branch still has ${rejected.join(", ")}, which you rejected.`),
+        h("div.buttons", {}, runPicker(data), (awaiting > 0 || lingering.some(({ commit }) => !commit)) && button(offer, accept, "primary"))),
+      ...lingering.map(({ task, commit }) =>
+        h("p.notice", {}, `Your branch has the change that you rejected in ${task}; ${commit ? `git revert ${commit}` : "accepting"} takes it out.`)),
       run.remark && h("p.notice", {}, `${report.live ? "Holding back" : "It ended early"}: ${run.remark}.`),
       stats([[data.landed, "landed"], [needs.length, "need you"], [span(report.minutes), "elapsed"],
         report.quota.length ? [report.usage.split(" ")[0], "of the week's quota"] : [dollars(report.cost_usd), "at list prices"]]),

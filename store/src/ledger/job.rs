@@ -57,6 +57,16 @@ impl Store {
         self.jobs_where("id = ?", [id])?.pop().ok_or_else(|| anyhow::anyhow!("there is no job {id}"))
     }
 
+    /// What a job is about.
+    pub fn job_title(&self, job: &JobRecord) -> Result<String> {
+        Ok(match (job.task, job.kind) {
+            (Some(task), _) => self.task(task)?.spec.title,
+            (None, JobKind::Plan) => "the queue".into(),
+            (None, JobKind::Land) => "the last changes together".into(),
+            (None, _) => "the session as a whole".into(),
+        })
+    }
+
     pub fn jobs_in(&self, run: RunId) -> Result<Vec<JobRecord>> {
         self.jobs_where("run = ?", [run])
     }

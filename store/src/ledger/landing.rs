@@ -53,10 +53,6 @@ impl Landing {
     pub fn trailer(&self) -> String {
         format!("Nightloop-Landing: {}", self.id)
     }
-
-    pub fn revert_trailer(&self) -> String {
-        format!("Nightloop-Reverts: {} {}", self.task, self.id)
-    }
 }
 
 impl Store {

@@ -190,3 +190,18 @@ fn approved_tasks_lend_their_worktrees_and_get_one_back_for_rework() {
     let worktree = |place: usize| night.scheduler.flights[place].progress.worktree;
     assert_eq!([worktree(7), worktree(0)], [Some(12), Some(13)]);
 }
+
+#[test]
+fn a_rehearsal_stops_when_no_review_will_come_or_the_user_has_moved_the_branch() {
+    let mut paused = ByHand::in_test();
+    paused.tell(Event::Paused(true));
+    assert_eq!(paused.cancelled, [paused.job(&[]).unwrap().ticket]);
+
+    let mut night = ByHand::in_test();
+    for (tip, cancelled) in [("", 0), ("new", 1)] {
+        night.tell(Event::Chore(Chore::Follow));
+        let chore = night.jobs.pop().unwrap();
+        night.tell(Event::Ended(chore.ticket, Outcome::Moved(crate::git::Commit(tip.into()))));
+        assert_eq!(night.cancelled.len(), cancelled);
+    }
+}
