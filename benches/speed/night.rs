@@ -57,7 +57,10 @@ impl World for Played<'_> {
 fn table(gates: &[Gate], seeds: u64, minutes: impl Fn(&Workload) -> f64) {
     let first = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
     let seeds = first..first + seeds;
-    println!("Times as fast as barriers, and how far above the bound, over the seeds {seeds:?}:\n");
+    println!(
+        "Times as fast as barriers, and how far above the bound, over {} seeds from {first}:\n",
+        seeds.end - first
+    );
     println!("| Gate | {} | All three |\n|---|---|---|---|---|", SHAPES.map(|shape| shape.name).join(" | "));
     let cell = |nights: &[(f64, f64)]| {
         let mean = |ratio: fn(&(f64, f64)) -> f64| {

@@ -74,11 +74,11 @@ impl Graph {
             let dependents = later.iter().map(|node| node.entry.id).collect();
             let node = &mut self.nodes[place];
             node.chain = holds_files(node) + chain;
-            // Tasks that share a file run one after another, and about half of them after this one. Its other files
+            // Tasks that share a file run one after another, and most of them after this one. Its other files
             // count too, since several are seldom free at once later on.
             let queues = node.entry.files.iter().map(|file| load[file.text()] - holds_files(node));
-            let queued = queues.clone().fold(0.0, f64::max) + queues.sum::<f64>();
-            node.rank.chain.0 = ((node.chain + 0.25 * queued) * 60_000.0) as u64;
+            let queued = 0.5 * queues.clone().fold(0.0, f64::max) + 0.25 * queues.sum::<f64>();
+            node.rank.chain.0 = ((node.chain + queued) * 60_000.0) as u64;
             node.rank.priority = node.rank.priority.min(priority.unwrap_or(u8::MAX));
             node.dependents = dependents;
         }

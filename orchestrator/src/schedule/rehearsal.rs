@@ -34,7 +34,8 @@ impl Scheduler {
             return None;
         }
         let (changes, top) = (self.finished_changes()?, self.flights.last()?);
-        let has_own_run = (top.progress.stage == Stage::Test && top.under.len() + 1 == changes.len())
+        let has_own_run = changes.len() == 1
+            || (top.progress.stage == Stage::Test && top.under.len() + 1 == changes.len())
             || self.lane_job().is_some_and(|job| job.tasks.len() == changes.len());
         if has_own_run || self.is_rehearsal_current() {
             return None;
