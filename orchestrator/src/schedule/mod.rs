@@ -286,10 +286,12 @@ impl Scheduler {
         if landing {
             flight.progress.candidate = None;
             self.lane.found_culprit();
-            self.reclaim_worktree(id);
         }
         if let Some(ending) = ending {
             self.conclude(id, ending);
+        } else if landing && self.has_lent_worktree(id) {
+            self.record(id);
+            self.park(id);
         }
     }
 

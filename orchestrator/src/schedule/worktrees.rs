@@ -27,16 +27,16 @@ impl Scheduler {
             holders.all(|flight| may_borrow && self.only_awaits_lane(flight))
                 && self.running.values().all(|job| job.worktree != number)
         };
-        let mut pool = last.filter(|number| *number >= first).into_iter().chain(first..first + self.limits.worktrees());
-        pool.find(|number| is_free(*number, false))
-            .or_else(|| (first..).find(|number| is_free(*number, true)))
-            .unwrap_or_default()
+        let pool = last.filter(|number| *number >= first).into_iter().chain(first..first + self.limits.worktrees());
+        let find = |may_borrow| pool.clone().find(|number| is_free(*number, may_borrow));
+        find(false).or_else(|| find(true)).unwrap_or(first + self.limits.worktrees())
     }
 
-    /// For a task that the lane sends back, since its own may have been borrowed.
-    pub(super) fn reclaim_worktree(&mut self, id: TaskId) {
-        let last = self.flight_mut(id).progress.worktree.take();
-        self.flight_mut(id).progress.worktree = Some(self.free_worktree(last));
+    /// Whether another task or an audit has taken a task's worktree since it was approved.
+    pub(super) fn has_lent_worktree(&self, id: TaskId) -> bool {
+        let number = self.flight(id).and_then(|flight| flight.progress.worktree);
+        self.flights.iter().any(|other| other.id != id && other.progress.worktree == number)
+            || self.running.values().any(|job| Some(job.worktree) == number)
     }
 
     fn only_awaits_lane(&self, flight: &Flight) -> bool {

@@ -21,6 +21,8 @@ struct Night {
     limits: Limits,
     entries: Vec<Entry>,
     crash_after: Option<usize>,
+    /// What a landing takes beyond any other job.
+    lane_minutes: u32,
     stored: HashMap<TaskId, Progress>,
     failed: HashSet<TaskId>,
     landed: Vec<TaskId>,
@@ -108,6 +110,7 @@ impl World for Night {
     fn start(&mut self, now: Time, job: &Job) -> Fate {
         let is_agent = |job: &Job| job.order.kind().is_some_and(JobKind::needs_model);
         assert!(self.jobs.values().all(|other| other.worktree != job.worktree), "two jobs share a worktree");
+        assert!(job.worktree < self.limits.most_gate_places + self.limits.worktrees());
         assert!(
             self.jobs.values().filter(|other| is_agent(other)).count() + usize::from(is_agent(job))
                 <= self.limits.slots as usize
@@ -159,7 +162,11 @@ impl World for Night {
             };
         }
         self.jobs.insert(job.ticket, job.clone());
-        let minutes = if matches!(job.order, Order::Develop(_)) { self.dice.u32(1..30) } else { self.dice.u32(0..4) };
+        let minutes = match job.order {
+            Order::Develop(_) => self.dice.u32(1..30),
+            Order::Land(_) => self.lane_minutes + self.dice.u32(0..4),
+            _ => self.dice.u32(0..4),
+        };
         Fate {
             takes: minutes * MINUTE,
             cost: Usd(if matches!(job.order, Order::Develop(_)) { 1.0 } else { 0.0 }),
@@ -218,6 +225,14 @@ proptest! {
         while let (_, Some(why)) = night.run(Time(0)) {
             prop_assert!(why.contains("the same way"), "{}", why);
         }
+        night.assert_complete();
+    }
+
+    #[test]
+    fn so_it_does_when_a_slow_lane_makes_tasks_lend_their_worktrees(seed: u64, trouble in 0.0..0.4) {
+        let mut night = Night { lane_minutes: 200, ..Night::new(seed, 25, trouble) };
+        night.limits.slots = 1;
+        while night.run(Time(0)).1.is_some() {}
         night.assert_complete();
     }
 

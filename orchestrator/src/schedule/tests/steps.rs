@@ -187,7 +187,7 @@ fn approved_tasks_lend_their_worktrees_and_get_one_back_for_rework() {
     assert_eq!(night.scheduler.flights.iter().filter(|flight| flight.progress.stage == Stage::Land).count(), 7);
     night.tell(entries(8));
     night.end(&[0], Outcome::RedBatch(String::new()));
-    let worktree = |place: usize| night.scheduler.flights[place].progress.worktree;
+    let worktree = |id| night.scheduler.flight(TaskId(id)).unwrap().progress.worktree;
     assert_eq!([worktree(7), worktree(0)], [Some(12), Some(13)]);
 }
 
