@@ -72,9 +72,9 @@ fn a_pull_request_from_before_that_brings_it_in_is_named_with_a_command_that_wor
             merge.iter().for_each(|command| drop(rig.git(command)));
             has(&rig.ok(&["report"]), "you rejected in t1");
             let reply = rig.ok(&["accept"]);
-            if let Some(commit) = rig.json(&["status"])["lingering"][0]["commit"].as_str() {
-                has(&reply, &format!("`git revert {commit}`"));
-                rig.git(&format!("revert --no-edit {commit}"));
+            if let Some(command) = rig.json(&["status"])["lingering"][0]["command"].as_str() {
+                has(&reply, command);
+                rig.git(&command.replace("git revert", "revert --no-edit"));
             }
             assert_eq!(rig.read("src/base"), "1\n2\n3\n4\n5\nmore\n", "{merge:?}");
             assert_eq!(rig.repo.join("src/t1").exists(), is_redone);
@@ -92,4 +92,29 @@ fn a_revert_that_waits_for_accept_is_shown_until_the_same_change_is_made_again()
     has(&rig.ok(&["status"]), "rejected in t1; `nightloop accept` takes it out");
     rig.run(0, &[]);
     lacks(&rig.ok(&["status"]), "you rejected");
+}
+
+#[test]
+fn no_revert_is_proposed_that_would_take_out_other_work() {
+    let start = |script| {
+        let rig = Rig::new(script).tasks(&["", ""]);
+        rig.run(0, &["t1"]);
+        rig.git("branch pr nightloop/main");
+        rig.ok(REJECT);
+        rig
+    };
+    let built_on = start("developer:t1:1) touch src/a; chmod +x src/base; finish ;;");
+    built_on.git("merge -q --squash pr");
+    built_on.git("commit -qm Squashed");
+    built_on.run(0, &["t1"]);
+    has(&built_on.ok(&["accept"]), "rejected in t1; later work builds on it");
+
+    let made_by_another = start("developer:*) touch src/a; finish ;;");
+    made_by_another.run(0, &["t2"]);
+    lacks(&made_by_another.ok(&["accept"]), "you rejected");
+
+    let moved = start("developer:t1:1) rm src/base; finish ;;");
+    moved.git("mv src/base src/core");
+    moved.git("commit -qm Move");
+    lacks(&moved.ok(&["status"]), "you rejected");
 }

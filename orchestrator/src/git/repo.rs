@@ -147,7 +147,7 @@ impl Repo {
             let merged = git2::merge_file(&inputs[0], &inputs[1], &inputs[2], None).ok()?;
             Some(merged.is_automergeable() && merged.content() == ours.content())
         };
-        old != new && (ours == new || (ours != old && merges_to_itself() == Some(true)))
+        ours == new || (ours != old && merges_to_itself() == Some(true))
     }
 
     /// A file's text. In a partial clone this works only once the file has been checked out somewhere.

@@ -55,7 +55,7 @@ impl Counter<'_> {
                 count => format!("Accepted {} into {}.", text::count(count, "task"), branch.base_name),
             };
         }
-        for rejected in lingering(project, &branch.name())? {
+        for rejected in lingering(project)? {
             reply += &format!("\n{rejected}");
         }
         let is_accepted = |task: &Task| {

@@ -8,53 +8,72 @@ use store::ledger::Landing;
 use store::{TaskId, Time};
 
 use crate::Project;
-use crate::git::Commit;
+use crate::git::{Commit, landing_branch};
 use crate::plan::is_changelog;
 
 /// Work that is still there after this long is wanted after all.
 const REMEMBERED: Duration = Duration::from_secs(30 * 24 * 3600);
 
-#[derive(PartialEq, Serialize)]
+#[derive(Serialize)]
 pub struct Lingering {
     pub task: TaskId,
-    /// The commit to revert by hand, unless `accept` takes it out. The user's own merge is not undone unasked.
-    pub commit: Option<String>,
+    /// What takes it out, unless later work builds on it. The user's own merge is never undone unasked.
+    pub command: Option<String>,
 }
 
 impl std::fmt::Display for Lingering {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let command = self.commit.as_ref().map_or("nightloop accept".into(), |commit| format!("git revert {commit}"));
-        write!(f, "Your branch has the change that you rejected in {}; `{command}` takes it out.", self.task)
+        write!(f, "Your branch has the change that you rejected in {}; ", self.task)?;
+        match &self.command {
+            Some(command) => write!(f, "`{command}` takes it out."),
+            None => write!(f, "later work builds on it."),
+        }
     }
 }
 
-/// Goes by content, since a squash leaves neither the commit nor its trailer.
-pub(super) fn lingering(project: &Project, branch: &str) -> Result<Vec<Lingering>> {
+/// Of the branch that is checked out. It goes by content, since a squash leaves neither the commit nor its trailer.
+pub(super) fn lingering(project: &Project) -> Result<Vec<Lingering>> {
     let (repo, store, mut found) = (&project.repo, &project.store, Vec::<Lingering>::new());
-    let Some(base) = repo.tip_of(branch.trim_start_matches("nightloop/")) else { return Ok(found) };
-    for landing in store.rejected_landings(branch)?.into_iter().rev() {
+    let (Ok(name), Some(base)) = (repo.branch(), repo.resolve("HEAD")) else { return Ok(found) };
+    let branch = landing_branch(&name);
+    for landing in store.rejected_landings(&branch)?.into_iter().rev() {
         if store.run(landing.run)?.started + REMEMBERED < Time::now() {
             break;
         }
         let has = |commit: &str| has_change(project, &Commit(commit.into()), &landing);
-        let makes_it_again = |later: Landing| has(&later.commit) && !has(&later.base);
-        if !has(&base.0)
-            || store.landing_of(landing.task)?.is_some_and(makes_it_again)
-            || found.iter().any(|other| other.task == landing.task)
-        {
+        if !has(&base.0) || found.iter().any(|other| other.task == landing.task) {
+            continue;
+        }
+        let mut later = store.landings_after(&landing)?;
+        later.retain(|other| {
+            (other.task == landing.task || other.files.iter().any(|file| landing.files.contains(file)))
+                && has(&other.commit)
+        });
+        // It was made again, and so is no longer the rejected change.
+        if later.iter().any(|other| !has(&other.base)) {
             continue;
         }
         let takes_it_out = |at: Commit| !has(&at.0) && repo.merge_base(&base, &at).is_some_and(|fork| has(&fork.0));
-        let commit = (!repo.tip_of(branch).is_some_and(takes_it_out)).then(|| landing.commit.clone());
-        found.push(Lingering { task: landing.task, commit });
+        let command = match repo.tip_of(&branch).is_some_and(takes_it_out) {
+            true => Some("nightloop accept".into()),
+            false => {
+                let is_built_on = later.iter().any(|other| other.task == landing.task);
+                (!is_built_on).then(|| format!("git revert {}", landing.commit))
+            }
+        };
+        found.push(Lingering { task: landing.task, command });
     }
     Ok(found)
 }
 
-/// Changelogs are left out if there is more to go by, as other tasks write right beside their lines.
 fn has_change(project: &Project, commit: &Commit, landing: &Landing) -> bool {
-    let (from, to) = (Commit(landing.base.clone()), Commit(landing.commit.clone()));
-    let has_more = landing.files.iter().any(|path| !is_changelog(path));
-    let mut files = landing.files.iter().filter(|path| !(has_more && is_changelog(path)));
-    !landing.files.is_empty() && files.all(|path| project.repo.has_edit(commit, &from, &to, path))
+    let (repo, from, to) = (&project.repo, Commit(landing.base.clone()), Commit(landing.commit.clone()));
+    // Other tasks write right beside a changelog's lines, so it tells nothing.
+    let is_edited = |path: &&String| !is_changelog(path) && repo.entry(&from, path) != repo.entry(&to, path);
+    let mut edited = landing.files.iter().filter(is_edited).peekable();
+    // A file can be gone for many reasons, so deletions alone need the commit as well.
+    edited.peek().is_some()
+        && edited.clone().all(|path| repo.has_edit(commit, &from, &to, path))
+        && (edited.any(|path| repo.entry(&to, path).is_some())
+            || repo.has_landing(std::slice::from_ref(commit), landing))
 }

@@ -108,7 +108,7 @@ pub fn report(project: &Project, id: Option<RunId>) -> Result<Report> {
         usage: usage(store, &run)?,
         quota: store.quota_samples(run.id)?,
         awaiting_accept: store.unaccepted_landings(&run.branch)?.len(),
-        lingering: lingering(project, &run.branch)?,
+        lingering: lingering(project)?,
         run,
     })
 }
@@ -172,6 +172,14 @@ pub fn status(project: &Project) -> Result<RunStatus> {
     let titled = |job: JobRecord| Ok(Titled { title: store.job_title(&job)?, item: job });
     let jobs = store.open_jobs()?.into_iter().filter(|_| live).map(titled).collect::<Result<_>>()?;
     let usage = run.as_ref().map(|run| usage(store, run)).transpose()?.unwrap_or_default();
-    let lingering = run.as_ref().map(|run| lingering(project, &run.branch)).transpose()?.unwrap_or_default();
-    Ok(RunStatus { live, run, jobs, landed, cost_usd, usage, tasks: store.task_counts()?, lingering })
+    Ok(RunStatus {
+        live,
+        run,
+        jobs,
+        landed,
+        cost_usd,
+        usage,
+        tasks: store.task_counts()?,
+        lingering: lingering(project)?,
+    })
 }

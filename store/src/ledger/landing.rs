@@ -82,6 +82,14 @@ impl Store {
         self.landings_where("state = 'rejected' AND branch = ?", [branch])
     }
 
+    /// The later landings on the same branch that still stand.
+    pub fn landings_after(&self, landing: &Landing) -> Result<Vec<Landing>> {
+        self.landings_where(
+            "rowid > (SELECT rowid FROM landings WHERE id = ?) AND +branch = ? AND +state IN ('landed', 'accepted')",
+            (&landing.id, &landing.branch),
+        )
+    }
+
     /// The landings that open tasks build on.
     pub fn awaited_landings(&self) -> Result<Vec<Landing>> {
         self.landings_where(
