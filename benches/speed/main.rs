@@ -1,4 +1,5 @@
-//! The figures of docs/performance.md. `cargo bench --bench speed -- NAME` runs one part.
+//! The figures of docs/performance.md. `cargo bench --bench speed -- NAME` runs one part, and `SEED`
+//! names the first seed.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
