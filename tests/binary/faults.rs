@@ -141,7 +141,8 @@ fn soak() {
     while kills < 100 {
         let (mut run, enough) = (rig.start(&["-j", "6"]), rig.calls("") + dice.usize(1..14));
         until("it has done some more", || rig.calls("") >= enough || run.0.try_wait().unwrap().is_some());
-        assert!(run.0.try_wait().unwrap().is_none(), "it ended by itself after {kills} kills");
+        let story = || rig.read("../stderr") + &rig.ok(&["status"]) + &rig.ok(&["report"]);
+        assert!(run.0.try_wait().unwrap().is_none(), "it ended by itself after {kills} kills:\n{}", story());
         kills += 1;
     }
     rig.run(0, &["-j", "6"]);

@@ -192,7 +192,7 @@ impl Rig {
                 .args(["run", "--test", "sh check.sh"])
                 .args(arguments)
                 .stdout(Stdio::null())
-                .stderr(Stdio::null())
+                .stderr(std::fs::File::create(self.root.join("stderr")).unwrap())
                 .spawn()
                 .unwrap(),
         )
