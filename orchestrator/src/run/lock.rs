@@ -24,13 +24,10 @@ impl Lock {
 
     pub fn try_take(project: &Project) -> Result<Option<Self>> {
         let file = File::create(project.repo.store_folder().join("run.lock"))?;
-        // Somebody who is only looking holds it for an instant, and only shared.
-        for _ in 0..200 {
+        // It is held for an instant by somebody who is only looking, and after a kill by a child that was just starting.
+        for _ in 0..100 {
             if file.try_lock().is_ok() {
                 return Ok(Some(Self { _file: file }));
-            }
-            if Self::is_held(project) {
-                break;
             }
             std::thread::sleep(Duration::from_millis(5));
         }
