@@ -18,7 +18,7 @@ pub fn report(report: &Report, brief: bool) -> Page {
         (false, _, Some(why)) => page.text(format!("It ended early: {why}.")),
         _ => &mut page,
     };
-    report.lingering.iter().fold(&mut page, |page, rejected| page.text(rejected.to_string()));
+    report.lingering.iter().fold(&mut page, |page, rejected| page.text(&rejected.notice));
     page.heading(format!("Needs you ({})", needs_you.len()));
     for need in needs_you {
         let evidence = prompts::trim_log(&need.evidence, if brief { 600 } else { 2_000 });
@@ -100,7 +100,7 @@ pub fn status(status: &RunStatus) -> Page {
     if !status.tasks.is_empty() {
         page.text(format!("Queue: {}.", list(status.tasks.iter().map(|(status, count)| format!("{count} {status}")))));
     }
-    status.lingering.iter().fold(&mut page, |page, rejected| page.text(rejected.to_string()));
+    status.lingering.iter().fold(&mut page, |page, rejected| page.text(&rejected.notice));
     page.heading("Working");
     for job in &status.jobs {
         let (record, time) = (&job.item, Minutes::from(Time::now().since(job.item.started)));

@@ -56,7 +56,7 @@ impl Counter<'_> {
             };
         }
         for rejected in lingering(project)? {
-            reply += &format!("\n{rejected}");
+            reply += &format!("\n{}", rejected.notice);
         }
         let is_accepted = |task: &Task| {
             Ok(project.store.landing_of(task.id)?.is_some_and(|landing| landing.state == LandingState::Accepted))

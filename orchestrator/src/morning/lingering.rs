@@ -19,15 +19,15 @@ pub struct Lingering {
     pub task: TaskId,
     /// What takes it out, unless later work builds on it. The user's own merge is never undone unasked.
     pub command: Option<String>,
+    /// The same as a sentence.
+    pub notice: String,
 }
 
-impl std::fmt::Display for Lingering {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Your branch has the change that you rejected in {}; ", self.task)?;
-        match &self.command {
-            Some(command) => write!(f, "`{command}` takes it out."),
-            None => write!(f, "later work builds on it."),
-        }
+impl Lingering {
+    fn new(task: TaskId, command: Option<String>) -> Self {
+        let next =
+            command.as_ref().map_or("later work builds on it".into(), |command| format!("`{command}` takes it out"));
+        Self { task, command, notice: format!("Your branch has the change that you rejected in {task}; {next}.") }
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) fn lingering(project: &Project) -> Result<Vec<Lingering>> {
                 (!is_built_on).then(|| format!("git revert {}", landing.commit))
             }
         };
-        found.push(Lingering { task: landing.task, command });
+        found.push(Lingering::new(landing.task, command));
     }
     Ok(found)
 }

@@ -63,8 +63,7 @@ export const night = {
       h("div.title", {},
         h("div", {}, h("h1", {}, report.live ? "Working through the queue" : `${count(data.landed, "task")} landed`), h("p.muted", {}, `${when(run.started)} · ${run.branch}`)),
         h("div.buttons", {}, runPicker(data), (awaiting > 0 || lingering.some(({ command }) => command === "nightloop accept")) && button(offer, accept, "primary"))),
-      ...lingering.map(({ task, command }) =>
-        h("p.notice", {}, `Your branch has the change that you rejected in ${task}; ${command ? `${command} takes it out` : "later work builds on it"}.`)),
+      ...lingering.map(({ notice }) => h("p.notice", {}, notice)),
       run.remark && h("p.notice", {}, `${report.live ? "Holding back" : "It ended early"}: ${run.remark}.`),
       stats([[data.landed, "landed"], [needs.length, "need you"], [span(report.minutes), "elapsed"],
         report.quota.length ? [report.usage.split(" ")[0], "of the week's quota"] : [dollars(report.cost_usd), "at list prices"]]),

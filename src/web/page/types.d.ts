@@ -29,7 +29,7 @@ interface Run { id: string; started: string; ended: string | null; branch: strin
 interface Night {
   report: {
     run: Run; live: boolean; landed: Landing[]; decisions: Decision[]; filed: Task[]; minutes: number; cost_usd: number;
-    usage: string; awaiting_accept: number; lingering: { task: string; command: string | null }[]; sections: Section[];
+    usage: string; awaiting_accept: number; lingering: { task: string; command: string | null; notice: string }[]; sections: Section[];
     needs_you: { id: string; title: string; status: string; evidence: string }[];
     not_run: { id: string; title: string; why: string }[];
     quota: { at: string; five_hour: number | null; week: number | null }[];
