@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use orchestrator::process::{confine, keeper};
+use orchestrator::process::{confine, keeper, network};
 
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         _ if name.ends_with(confine::ALIAS) => confine::run(&arguments),
         Some((first, rest)) if first == keeper::FLAG => keeper::keep(rest),
         Some((first, rest)) if first == confine::FLAG => confine::run(rest),
+        Some((first, rest)) if first == network::FLAG => network::create_namespace(rest),
         _ => cli::main(),
     };
     ExitCode::from(result.unwrap_or_else(|error| {

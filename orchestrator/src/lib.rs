@@ -9,6 +9,7 @@ pub mod git;
 pub mod land;
 pub mod morning;
 pub mod plan;
+mod prepare;
 pub mod process;
 mod project;
 pub mod run;

@@ -10,7 +10,7 @@ use crate::settings::Settings;
 pub struct Project {
     pub repo: Repo,
     pub store: Store,
-    /// Worktrees, logs and caches, outside the repository, where no test runner finds them.
+    /// Logs and caches, outside the repository, where no test runner finds them.
     pub state: PathBuf,
 }
 
@@ -45,16 +45,30 @@ impl Project {
 
     /// Git on the repository itself, with no work tree.
     pub fn git(&self) -> Git {
-        Git::new(&self.repo.common, None, &self.state)
+        Git::new(&self.repo.common, None, &self.state).with_settings(self.repo.identity())
     }
 
     /// Git in the user's checkout.
     pub fn checkout_git(&self) -> Git {
-        Git::new(&self.repo.git_dir, Some(&self.repo.root), &self.state)
+        Git::new(&self.repo.git_dir, Some(&self.repo.root), &self.state).with_settings(self.repo.identity())
     }
 
     pub fn settings(&self) -> Result<Settings> {
         Settings::load(&self.repo.root)
+    }
+
+    /// The folder of the worktrees. Many tools skip or refuse whatever lies below a folder whose name starts with a
+    /// dot, as the usual state folder does, so a project's tests would fail there.
+    pub fn worktrees(&self) -> PathBuf {
+        let in_state = self.state.join("worktrees");
+        if in_state.exists() { in_state } else { self.worktrees_in_plain_sight().unwrap_or(in_state) }
+    }
+
+    /// Where the worktrees belong, if that is not in the state folder.
+    pub(crate) fn worktrees_in_plain_sight(&self) -> Option<PathBuf> {
+        let is_hidden = |path: &Path| path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+        let home = home().canonicalize().ok().filter(|home| is_hidden(&self.state) && !is_hidden(home))?;
+        Some(home.join("nightloop-worktrees").join(self.state.file_name()?))
     }
 
     pub fn log_path(&self, job: JobId) -> PathBuf {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::Result;
+use recipe::Service;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use store::ledger::Gate;
@@ -32,6 +33,24 @@ impl From<Span> for String {
     }
 }
 
+/// One shell command, or several.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a command in quotes, or a list of them")]
+pub enum Commands {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Commands {
+    pub fn steps(&self) -> Vec<String> {
+        let all = match self {
+            Self::One(command) => std::slice::from_ref(command),
+            Self::Several(commands) => commands,
+        };
+        all.iter().filter(|command| !command.is_empty()).cloned().collect()
+    }
+}
+
 /// Declares a table of settings, each with its default.
 macro_rules! table {
     ($name:ident { $($(#[$doc:meta])* $field:ident: $type:ty $(= $default:expr)?),+ $(,)? }) => {
@@ -54,18 +73,24 @@ table!(Settings {
     jobs: u32 = 3,
     /// `express`, `standard` or `full`, for tasks that name none.
     profile: Profile,
-    /// `[[gates]]`, each with a `name` and a `command`. They replace the detected gates, and run in order.
+    /// `[[gates]]`, each with a `name`, a `command`, and a `folder` if it does not run at the root. They replace the detected gates, and run in order.
     gates: Vec<Gate>,
-    /// Gates at once, up to 16; 1 makes them serial, for tests that share a port or a database. By default it is one for every four cores and at least 2, and grows to 12 while all are taken and the machine has room.
+    /// Gates at once, up to 16; 1 makes them serial, for tests that share a database of yours. By default it is one for every four cores and at least 2, and grows to 12 while all are taken and the machine has room.
     gate_jobs: Option<u32>,
-    /// Prepares a worktree, in place of the detected command. It runs again when a manifest, a lock file or one of `setup_inputs` changes.
-    setup: Option<String>,
+    /// A command or a list of them that prepares a worktree, in place of the detected ones. Each runs again when a manifest, a lock file or one of `setup_inputs` changes.
+    setup: Option<Commands>,
     /// More files whose change makes `setup` run again.
     setup_inputs: Vec<String>,
-    /// Runs before each job in a worktree, to clear what the last one left, such as a test database.
+    /// `[[services]]`, the [throwaway servers](recipes.md#services) of each worktree, in place of the detected ones.
+    services: Option<Vec<Service>>,
+    /// Runs before each job in a worktree, such as to clear what the last one left, or to migrate its new database.
     reset: Option<String>,
     /// Ignored files to copy from your checkout into each worktree, such as `.env`. Globs work.
     copy: Vec<String>,
+    /// Folders beside your checkout that the project reads, such as `../shared`.
+    siblings: Vec<String>,
+    /// Folders whose tests are not run. A change to the code that they test is reported as untested.
+    untested: Vec<String>,
     /// Variables for agents and gates. `{slot}` in a value becomes the worktree's number, from 0. The gates have the first 12, or the first `gate_jobs`.
     env: BTreeMap<String, String>,
     agent: Agent,
@@ -130,6 +155,14 @@ pub enum Confinement {
     Off,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NetworkMode {
+    #[default]
+    Private,
+    Shared,
+}
+
 table!(Confine {
     /// `on`; `strict` adds Claude Code's own sandbox, which also limits agents' network; `off` turns confinement off.
     mode: Confinement,
@@ -141,7 +174,11 @@ table!(Confine {
     hide: Vec<String>,
     /// In `strict` mode, the hosts that agents' commands may reach.
     hosts: Vec<String>,
-    /// Let agents and gates have the database URLs in your environment and in copied files.
+    /// `private` gives each worktree a [network of its own](safety.md#the-network) where the machine allows it; `shared` does not, for tests that start containers.
+    network: NetworkMode,
+    /// Ports that agents and gates may connect to, on this machine or any other, beside 80 and 443 elsewhere.
+    ports: Vec<u16>,
+    /// Let agents and gates reach every server of yours, and have the database URLs in your environment and in `.env` files.
     allow_database: bool,
 });
 
@@ -169,7 +206,7 @@ impl Settings {
             return Ok(Self::default());
         }
         let source = text::read(&path)?;
-        let settings: Self = toml::from_str(&source).map_err(|error| explain(&error, &source))?;
+        let mut settings: Self = toml::from_str(&source).map_err(|error| explain(&error, &source))?;
         let Limits { rounds, quota, task_budget, .. } = settings.limits;
         if !((1..=32).contains(&settings.jobs)
             && settings.gate_jobs.is_none_or(|places| (1..=16).contains(&places))
@@ -181,7 +218,32 @@ impl Settings {
             return Err(problem(format!("{FILE} has a number that is out of range"), hint));
         }
         settings.calendar()?;
+        settings.check_folders()?;
         Ok(settings)
+    }
+
+    /// Also spells each folder in one way, with the root as `""`.
+    fn check_folders(&mut self) -> Result<()> {
+        for folder in self.gates.iter_mut().map(|gate| &mut gate.folder).chain(&mut self.untested) {
+            let outside = || {
+                problem(
+                    format!("{FILE}: the folder {folder:?} is outside the project"),
+                    "name it from the root, as in \"backend\"",
+                )
+            };
+            *folder = recipe::resolve("", folder).ok_or_else(outside)?;
+        }
+        let is_sibling = |path: &&String| {
+            let name = path.trim_end_matches('/').strip_prefix("../");
+            name.is_some_and(|name| !name.contains('/') && !["", ".", ".."].contains(&name))
+        };
+        match self.siblings.iter().find(|path| !is_sibling(path)) {
+            Some(path) => Err(problem(
+                format!("{FILE}: {path:?} is not a folder beside the checkout"),
+                "write it as in \"../shared\"",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// How many gates may always run at once, and how many while the machine has room.

@@ -136,3 +136,13 @@ pub struct Plan {
     pub queued: Vec<String>,
     pub decisions: Vec<String>,
 }
+
+/// For the planner: how are these tests run?
+#[derive(Debug, Default, Serialize)]
+pub struct RecipeQuestion {
+    /// The README and its like, each with its path.
+    pub guides: Vec<(String, String)>,
+    pub tests: Vec<String>,
+    /// The commands that did not do, and why.
+    pub tried: Vec<String>,
+}

@@ -22,15 +22,6 @@ impl Role {
             Self::Planner => "planner",
         }
     }
-
-    /// The JSON Schema of the role's report.
-    pub fn schema(self) -> serde_json::Value {
-        match self {
-            Self::Developer => schema::<DeveloperReport>(),
-            Self::Reviewer | Self::Tester => schema::<ReviewReport>(),
-            Self::Planner => schema::<PlannerReport>(),
-        }
-    }
 }
 
 /// A JSON Schema for a model to read, without the keywords that tell it nothing.
@@ -194,4 +185,19 @@ pub struct PlannedTask {
     pub estimate_minutes: Option<f64>,
     /// Only if a person must answer before it starts
     pub question: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RecipeReport {
+    pub setup: Vec<String>,
+    pub tests: Vec<ProposedTest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProposedTest {
+    pub command: String,
+    /// From the root
+    #[serde(default)]
+    pub folder: String,
 }

@@ -6,7 +6,10 @@ use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, Value};
 use store::{problem, text};
 
-use crate::{Assignment, Change, Plan, Role, SessionWork};
+use crate::{
+    Assignment, Change, DeveloperReport, Plan, PlannerReport, RecipeQuestion, RecipeReport, ReviewReport, Role,
+    SessionWork, schema,
+};
 
 /// Where in a checkout a file of the same name replaces a template.
 pub const FOLDER: &str = ".nightloop/prompts";
@@ -24,7 +27,8 @@ const BUILT_IN: &[(&str, &str)] = templates!(
     "tester.md",
     "session.md",
     "planner.md",
-    "draft.md"
+    "draft.md",
+    "recipe.md"
 );
 
 #[derive(Clone, Copy)]
@@ -37,6 +41,7 @@ pub enum Prompt<'a> {
     Audit(&'a SessionWork),
     Plan(&'a Plan),
     Draft(&'a Plan),
+    Recipe(&'a RecipeQuestion),
 }
 
 impl Prompt<'_> {
@@ -45,7 +50,17 @@ impl Prompt<'_> {
             Self::Develop(_) | Self::Rework(_) => Role::Developer,
             Self::Review(_) | Self::Audit(_) => Role::Reviewer,
             Self::Probe(_) => Role::Tester,
-            Self::Plan(_) | Self::Draft(_) => Role::Planner,
+            Self::Plan(_) | Self::Draft(_) | Self::Recipe(_) => Role::Planner,
+        }
+    }
+
+    /// The JSON Schema of the report that it asks for.
+    pub fn schema(self) -> serde_json::Value {
+        match self {
+            Self::Develop(_) | Self::Rework(_) => schema::<DeveloperReport>(),
+            Self::Review(_) | Self::Audit(_) | Self::Probe(_) => schema::<ReviewReport>(),
+            Self::Plan(_) | Self::Draft(_) => schema::<PlannerReport>(),
+            Self::Recipe(_) => schema::<RecipeReport>(),
         }
     }
 }
@@ -65,7 +80,7 @@ impl Templates {
             environment.add_template_owned(*name, source).map_err(broken)?;
         }
         let templates = Self(environment);
-        let (assignment, change, work, plan) = Default::default();
+        let (assignment, change, work, plan, question) = Default::default();
         use Prompt::*;
         for prompt in [
             Develop(&assignment),
@@ -75,6 +90,7 @@ impl Templates {
             Audit(&work),
             Plan(&plan),
             Draft(&plan),
+            Recipe(&question),
         ] {
             templates.render(prompt)?;
         }
@@ -90,6 +106,7 @@ impl Templates {
             Prompt::Audit(context) => ("session.md", Value::from_serialize(context)),
             Prompt::Plan(context) => ("planner.md", Value::from_serialize(context)),
             Prompt::Draft(context) => ("draft.md", Value::from_serialize(context)),
+            Prompt::Recipe(context) => ("recipe.md", Value::from_serialize(context)),
         };
         self.0.get_template(name).and_then(|template| template.render(context)).map_err(broken)
     }

@@ -3,6 +3,7 @@
 mod backlog;
 mod conversation;
 mod demo;
+mod init;
 mod knowledge;
 mod memory;
 mod morning;
@@ -37,6 +38,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find out how the project is set up and tested, try that, and save it in nightloop.toml
+    Init {
+        /// Only show what the project's files suggest; run and save nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        json: Json,
+    },
     #[command(flatten)]
     Run(run::Command),
     #[command(flatten)]
@@ -110,6 +119,7 @@ pub fn main() -> Result<i32> {
         std::env::set_current_dir(&folder).with_context(|| format!("cannot work in {}", folder.display()))?;
     }
     match cli.command {
+        Command::Init { dry_run, json } => return init::run(dry_run, json),
         Command::Run(command) => return command.run(),
         Command::Morning(command) => return command.run(),
         Command::Demo => return demo::run(),

@@ -99,6 +99,12 @@ pub struct Gates {
     test: Option<String>,
 }
 
+impl Gates {
+    fn test(self, project: &orchestrator::Project) -> Option<store::ledger::Gate> {
+        self.test.map(|command| project.repo.typed_gate(command))
+    }
+}
+
 impl Command {
     pub fn run(self) -> Result<i32> {
         match self {
@@ -132,11 +138,15 @@ impl Command {
             Self::Ui { port, no_open } => {
                 crate::web::serve(reading()?.repo.root, port.unwrap_or(0), !no_open && terminal::is_attended())?
             }
-            Self::Accept(Gates { test }) => {
-                say!("{}", block_on(morning::carry_out(writing()?, Errand::Accept { test }))?)
+            Self::Accept(gates) => {
+                let project = writing()?;
+                let test = gates.test(&project);
+                say!("{}", block_on(morning::carry_out(project, Errand::Accept { test }))?)
             }
-            Self::Reject { id, why, gates: Gates { test } } => {
-                say!("{}", block_on(morning::carry_out(writing()?, Errand::Reject { task: id, why, test }))?)
+            Self::Reject { id, why, gates } => {
+                let project = writing()?;
+                let test = gates.test(&project);
+                say!("{}", block_on(morning::carry_out(project, Errand::Reject { task: id, why, test }))?)
             }
             Self::Answer { id, text } => {
                 writing()?.store.answer(id, &text.join(" "))?;
@@ -158,7 +168,7 @@ impl Command {
                         .status()?;
                 }
             }
-            Self::Takeover { id, gates: Gates { test } } => {
+            Self::Takeover { id, gates } => {
                 let project = writing()?;
                 block_on(morning::take_over(project.clone(), id))?;
                 let scope = Scope {
@@ -166,7 +176,8 @@ impl Command {
                     profile: Some(project.settings()?.profile),
                     label: None,
                 };
-                let last = project.store.last_run()?.and_then(|run| run.test);
+                let last = project.store.last_run()?.and_then(|run| run.test.and(run.gates.into_iter().next()));
+                let test = gates.test(&project);
                 return super::run::start(project, Options { scope, test: test.or(last), ..Options::default() });
             }
             Self::Pr { remote } => {

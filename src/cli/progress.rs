@@ -20,6 +20,8 @@ pub struct Progress {
     bars: MultiProgress,
     jobs: RefCell<HashMap<JobId, ProgressBar>>,
     tally: RefCell<Option<ProgressBar>>,
+    /// What the preflight is running.
+    trial: RefCell<Option<ProgressBar>>,
 }
 
 /// A job's start or end, as a line.
@@ -49,10 +51,21 @@ impl Progress {
             bars: MultiProgress::with_draw_target(ProgressDrawTarget::stdout()),
             jobs: RefCell::default(),
             tally: RefCell::default(),
+            trial: RefCell::default(),
+        }
+    }
+
+    /// Leaves a line for the command that the preflight has finished, with the time that it took.
+    fn end_trial(&self) {
+        if let Some(bar) = self.trial.take() {
+            bar.finish_and_clear();
+            self.bars.remove(&bar);
+            self.print(&format!("Tried {}  {}", bar.prefix(), style(Minutes::from(bar.elapsed())).dim()));
         }
     }
 
     pub fn finish(&self) {
+        self.end_trial();
         self.jobs.take().into_values().chain(self.tally.take()).for_each(|bar| bar.finish_and_clear());
     }
 
@@ -71,7 +84,23 @@ impl Progress {
 
 impl Watcher for Progress {
     fn notice(&self, notice: Notice) {
+        if !matches!(notice, Notice::Printed(_)) {
+            self.end_trial();
+        }
         match notice {
+            Notice::Trying(command) if self.bars.is_hidden() => self.print(&format!("Trying {}", tame(command))),
+            Notice::Trying(command) => {
+                let bar =
+                    Self::bar("{spinner:.cyan} {elapsed:>3} {prefix:!70} {wide_msg:.dim}").with_prefix(tame(command));
+                let bar = self.bars.add(bar);
+                bar.enable_steady_tick(Duration::from_millis(150));
+                self.trial.replace(Some(bar));
+            }
+            Notice::Printed(line) => {
+                if let Some(bar) = self.trial.borrow().as_ref().filter(|_| !line.trim().is_empty()) {
+                    bar.set_message(store::text::line(&tame(line), 200));
+                }
+            }
             Notice::Info(text) => self.print(&tame(text)),
             Notice::Warning(text) => self.print(&format!("{} {}", style("warning:").yellow(), tame(text))),
             Notice::Question(id, text) => {

@@ -101,7 +101,7 @@ pub struct What {
 
 #[derive(Args)]
 pub struct Base {
-    /// The one gate, in place of all detected or configured ones
+    /// The one gate, in place of all detected or configured ones; it runs in the folder that you are in
     #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     test: Option<String>,
     /// If the base is red or conflicts, make mending it the first task
@@ -173,6 +173,7 @@ impl Command {
                 } else if detach {
                     return leave_running(&project, what.targets.iter().any(|target| target == "-"));
                 }
+                let test = test.map(|command| project.repo.typed_gate(command));
                 return start(project.clone(), Options { test, repair, quota, ..what.options(&project, false)? });
             }
             Self::Plan { what, json } => {
@@ -183,6 +184,7 @@ impl Command {
                 json.or(&forecast, |forecast| show::plan(forecast, 200).print())?;
             }
             Self::Doctor { base: Base { test, repair }, json } => {
+                let test = test.map(|command| reading().map(|project| project.repo.typed_gate(command))).transpose()?;
                 return doctor(&Options { test, repair, ..Options::default() }, json);
             }
             Self::Status { json } => json.or(&morning::status(&reading()?)?, |status| show::status(status).print())?,
@@ -215,7 +217,10 @@ pub(super) fn start(project: Rc<Project>, options: Options) -> Result<i32> {
 
 fn doctor(options: &Options, json: Json) -> Result<i32> {
     if !json.json {
-        block_on(run::doctor(writing()?, options, Rc::new(Progress::new())))?;
+        let progress = Rc::new(Progress::new());
+        let checked = block_on(run::doctor(writing()?, options, progress.clone()));
+        progress.finish();
+        checked?;
         say!("All is well: a run can start.");
         return Ok(0);
     }

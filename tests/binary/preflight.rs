@@ -40,7 +40,7 @@ fn landed_commits_are_signed_if_the_users_are() {
 fn a_red_base_names_its_likely_cause_and_can_be_repaired() {
     let rig = Rig::new("developer:t3:*) rm src/old; finish ;;").tasks(&[""]);
     rig.commit(&[(".gitignore", ".env\n"), ("src/test.sh", "test -e .env"), (".env", "KEY=1\n")]);
-    has(&rig.run(2, &[]), "Add `copy = [\".env\"]`");
+    has(&rig.run(2, &[]), "set `copy = [\".env\"]`");
     rig.write("nightloop.toml", "copy = ['.env']\n");
     rig.run(0, &[]);
     rig.commit(&[("src/old", "BROKEN 7\n")]);
@@ -54,10 +54,11 @@ fn a_red_base_names_its_likely_cause_and_can_be_repaired() {
 #[test]
 fn detected_checks_count_only_if_they_are_green_on_the_base() {
     let rig = Rig::new("developer:t1:1) write untidy; finish ;;").tasks(&[""]);
-    rig.program("npm", "case $2 in test) exit 0 ;; lint) ! grep -r untidy src ;; *) exit 1 ;; esac");
+    rig.program("npm", "case $2 in --no-*) ;; test) grep -q base src/base ;; lint) ! grep -r untidy src ;; *) echo no bundler; exit 1 ;; esac");
     rig.commit(&[("package.json", r#"{"scripts": {"test": "x", "lint": "x", "build": "x"}}"#)]);
     let printed = rig.ok(&["run"]);
     has(&printed, "Gates: test (`npm run test`), lint (`npm run lint`).");
+    has(&printed, "Not a gate: build (`npm run build`), from package.json. It exited with 1:\n    no bundler");
     has(&printed, "Untested");
     has(&rig.call("developer-t1-2"), "untidy");
 }

@@ -38,20 +38,6 @@ fn a_denied_path_names_the_setting_and_the_opt_out_is_explicit() {
 }
 
 #[test]
-fn a_database_url_stops_the_preflight_until_it_is_dealt_with() {
-    let mut rig = Rig::new("").tasks(&[""]);
-    rig.write(".env", "export REDIS_URL=\"redis://:secret@db/0\"\n");
-    rig.env.insert("DATABASE_URL".into(), "postgres://user:secret@db/live".into());
-    let refusal = rig.run(2, &[]);
-    assert!(refusal.contains("DATABASE_URL") && !refusal.contains("secret"));
-    rig.write("nightloop.toml", "copy = ['.env']\nenv.DATABASE_URL = 'postgres://localhost/test_{slot}'\n");
-    has(&rig.run(2, &[]), "REDIS_URL, from .env");
-    rig.write("nightloop.toml", "copy = ['.env']\nconfine.allow_database = true\n");
-    rig.run(0, &[]);
-    assert_eq!(rig.file(".env"), "");
-}
-
-#[test]
 fn what_judges_a_task_changes_only_if_the_user_named_it() {
     let rig = Rig::new(
         "developer:t1:*) echo true > check.sh; write BROKEN; finish ;;
@@ -73,7 +59,7 @@ fn a_narrowed_test_script_goes_back_but_a_new_dependency_does_not() {
            developer:t1:2) echo '{"name": "shop", "scripts": {"test": "sh check.sh"}}' > package.json; finish ;;"#,
     )
     .tasks(&[""]);
-    rig.program("npm", "true");
+    rig.program("npm", "[ $1 = install ] || grep -q base src/base");
     rig.commit(&[("package.json", r#"{"scripts": {"test": "sh check.sh"}}"#)]);
     rig.ok(&["run"]);
     has(&rig.call("developer-t1-2"), "`test` in package.json defines a gate");

@@ -68,13 +68,8 @@ impl Crew {
             let _ = std::fs::remove_file(&prefix);
             std::os::unix::fs::symlink(process::program(), &prefix)?;
         }
-        Ok(Self {
-            desk: Desk::open(workshop.project.clone()).await?,
-            workshop,
-            templates,
-            prefix,
-            rate: Cell::default(),
-        })
+        let desk = Desk::open(workshop.project.clone()).await?;
+        Ok(Self { desk, workshop, templates, prefix, rate: Cell::default() })
     }
 
     pub async fn call(&self, call: Call<'_>, watch: &Watch) -> Result<Reply> {
@@ -82,14 +77,15 @@ impl Crew {
         let input = watch.log_path.with_extension("prompt");
         std::fs::write(&input, self.templates.render(call.prompt)?)?;
         let pass = self.desk.admit(role, call.task, watch.run, call.worktree);
-        let mut environment = self.workshop.environment(call.worktree, Use::Agent)?;
+        self.workshop.desk_port.set(Some(self.desk.port()));
+        let mut environment = self.workshop.agent_environment(call.worktree)?;
         environment.set("NIGHTLOOP_ROLE", role.word()).set(desk::ADDRESS, pass.address());
         environment.set("NIGHTLOOP_TASK", call.task.map(String::from).unwrap_or_default());
         // In the settings as well, which outrank any that a project has.
         let fixed = json!({
             "CLAUDE_CODE_SHELL_PREFIX": self.prefix,
             confine::POLICY: environment.get(confine::POLICY).unwrap_or_default().to_string_lossy(),
-            "CLAUDE_CODE_TMPDIR": self.workshop.temp_folder(call.worktree),
+            "CLAUDE_CODE_TMPDIR": self.workshop.temp_folder(call.worktree)?,
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
             "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
@@ -169,7 +165,7 @@ impl Crew {
                 "failIfUnavailable": true,
                 "allowUnsandboxedCommands": false,
                 "network": {"allowedDomains": settings.confine.hosts},
-                "filesystem": {"allowWrite": self.workshop.policy(call.worktree, Use::Agent).write},
+                "filesystem": {"allowWrite": self.workshop.policy(call.worktree, Use::Agent)?.write},
             });
         }
         let (mut tools, mut allowed, mut servers) = (READING.to_vec(), Vec::new(), serde_json::Map::new());
@@ -192,12 +188,12 @@ impl Crew {
             ("--permission-prompts", "none".into()),
             ("--tools", tools.join(",")),
             ("--allowedTools", allowed.join(",")),
-            ("--add-dir", self.workshop.temp_folder(call.worktree).to_string_lossy().into()),
+            ("--add-dir", self.workshop.temp_folder(call.worktree)?.to_string_lossy().into()),
             ("--mcp-config", json!({"mcpServers": servers}).to_string()),
             ("--settings", claude.to_string()),
             ("--max-turns", settings.limits.turns.to_string()),
             ("--max-budget-usd", format!("{:.2}", call.allowance.0 + 0.01)),
-            ("--json-schema", role.schema().to_string()),
+            ("--json-schema", call.prompt.schema().to_string()),
         ];
         let flags = [
             &*settings.agent.program,

@@ -82,6 +82,10 @@ impl Drop for Pass<'_> {
 }
 
 impl Desk {
+    pub fn port(&self) -> u16 {
+        self.socket.port()
+    }
+
     pub async fn open(project: Rc<Project>) -> Result<Rc<Self>> {
         let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
         let desk = Rc::new(Self { project, socket: listener.local_addr()?, holders: RefCell::default() });

@@ -3,12 +3,13 @@
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use recipe::script::entry;
+use recipe::{Coverage, Recipe, is_test, lock_command};
 use regex::Regex;
 use store::queue::{Filing, Task};
 use store::text;
 
-use super::recipe::entry;
-use super::{Recipe, lock_command};
+use super::definition;
 use crate::schedule::Work;
 use crate::work::Workshop;
 
@@ -27,8 +28,6 @@ fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")
 }
 
-static TEST_FILE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(^|/)(tests?|specs?|__tests__|e2e)[/._]|[._](tests?|spec)\.\w+$|Tests?\.\w+$"));
 static TEST: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"#\[(\w+::)?test\b|\bdef test|\bfunc Test|^\s*(it|test)\(|@Test\b"));
 static SKIP: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,10 +46,6 @@ static CONFIG_LINE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\+(<{7}|>{7}) [0-9a-f]{40}"));
-
-pub(super) fn is_test(path: &str) -> bool {
-    TEST_FILE.is_match(path)
-}
 
 #[derive(Debug, Default)]
 pub struct Inspection {
@@ -74,12 +69,12 @@ pub async fn inspect(workshop: &Workshop, recipe: &Recipe, task: &Task, work: &W
     };
     found.empty = files.iter().all(is_new_lock);
 
-    let definition = recipe.definition(&workshop.settings, &project.repo, &work.base);
+    let definition = definition(recipe, &workshop.settings, &|path| project.repo.read(&work.base, path));
     let backlogs = project.store.sources()?;
     let within = |file: &str, place: &str| std::path::Path::new(file).starts_with(place);
     for file in &files {
-        let changed = |(holder, name, text): &&(&str, String, Option<String>)| {
-            holder == file && *text != entry(&project.repo, &work.head, holder, name)
+        let changed = |(holder, name, text): &&(String, String, Option<String>)| {
+            holder == file && *text != project.repo.read(&work.head, file).and_then(|new| entry(file, &new, name))
         };
         let defines_gate = match definition.entries.iter().find(changed) {
             Some((_, name, _)) => Some(format!("`{name}` in {file} defines a gate")),
@@ -100,6 +95,15 @@ pub async fn inspect(workshop: &Workshop, recipe: &Recipe, task: &Task, work: &W
         }
     }
     found.warnings.truncate(20);
+    let with = |coverage| files.iter().filter(|file| recipe.coverage_of(file) == coverage).collect::<Vec<_>>();
+    if let untested @ [_, ..] = &with(Coverage::Untested)[..] {
+        found.warnings.insert(0, format!("{UNTESTED}no gate runs the tests of {}", text::few(untested, 3)));
+    }
+    if let untestable @ [_, ..] = &with(Coverage::OffLimits)[..] {
+        found
+            .forbidden
+            .push(format!("the tests of {} cannot be run here, so it must stay as it is", text::few(untestable, 3)));
+    }
     Ok(found)
 }
 
@@ -138,10 +142,4 @@ fn read_patch(patch: &str) -> Inspection {
         losses.into_iter().map(|loss| if net >= 0 { format!("{loss} (as many were added elsewhere)") } else { loss }),
     );
     found
-}
-
-/// Whether a commit has any test for a test command to run.
-pub async fn has_tests(git: &crate::git::Git, commit: &crate::git::Commit) -> Result<bool> {
-    let inline = ["grep", "-qE", r"#\[([a-z_]+::)?test", &commit.0, "--", "*.rs"];
-    Ok(git.files(commit).await?.iter().any(|file| is_test(file)) || git.attempt(&inline).await?.is_some())
 }

@@ -1,11 +1,11 @@
-//! Gates: finding a project's own, running them, and keeping them honest.
+//! Gates: running them, and keeping them honest. The `recipe` crate finds them.
 
-mod detect;
 mod honesty;
-mod recipe;
+mod project_recipe;
 mod trial;
+mod turns;
 
-pub use detect::{SETUP_INPUTS, detect, lock_command};
-pub(crate) use honesty::{AGENT_SETTINGS, Inspection, UNTESTED, has_tests, inspect, is_untested};
-pub use recipe::Recipe;
+pub(crate) use honesty::{AGENT_SETTINGS, Inspection, UNTESTED, inspect, is_untested};
+pub(crate) use project_recipe::{definition, files_of, given_gates, with_settings};
+pub(crate) use trial::BaseTrial;
 pub use trial::{Passed, Red};

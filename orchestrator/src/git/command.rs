@@ -49,6 +49,8 @@ pub struct Git {
     work_tree: Option<PathBuf>,
     pub(super) state: PathBuf,
     author: Author,
+    /// Settings of the checkout's, each as `name=value`.
+    settings: Vec<String>,
 }
 
 /// The variables that name a commit's author. With none, it is the user.
@@ -61,7 +63,12 @@ impl Git {
             work_tree: work_tree.map(Into::into),
             state: state.into(),
             author: Author::new(),
+            settings: Vec::new(),
         }
+    }
+
+    pub fn with_settings(self, settings: Vec<String>) -> Self {
+        Self { settings, ..self }
     }
 
     pub fn by(self, author: Author) -> Self {
@@ -77,9 +84,12 @@ impl Git {
         command.env(OWNER, &self.state).envs(self.author.clone()).envs([
             ("GIT_TERMINAL_PROMPT", "0"),
             ("GIT_OPTIONAL_LOCKS", "0"),
+            // A large file that the user has not downloaded stays a pointer, as it is in their checkout.
+            ("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "1"),
             ("LANGUAGE", "en"),
         ]);
-        command.args(CONFIG.iter().flat_map(|setting| ["-c", setting])).args(args);
+        let settings = self.settings.iter().map(String::as_str).chain(CONFIG.iter().copied());
+        command.args(settings.flat_map(|setting| ["-c", setting])).args(args);
         // In a group of its own, so that Ctrl-C does not cut a write short.
         command.current_dir(self.work_tree.as_ref().unwrap_or(&self.git_dir)).stdin(Stdio::null()).process_group(0);
         command
@@ -119,6 +129,13 @@ impl Git {
 
     pub async fn files(&self, commit: &Commit) -> Result<Vec<String>> {
         self.list(&["ls-tree", "-r", "-z", "--name-only", "--full-tree", &commit.0]).await
+    }
+
+    /// The same for a tree, without links and submodules.
+    pub async fn regular_files(&self, tree: &Tree) -> Result<Vec<String>> {
+        let entries = self.list(&["ls-tree", "-r", "-z", "--full-tree", &tree.0]).await?;
+        let regular = entries.iter().filter(|entry| entry.starts_with("100"));
+        Ok(regular.filter_map(|entry| entry.split_once('\t')).map(|(_, path)| path.into()).collect())
     }
 
     /// The patch between two commits or trees, cut off at a few megabytes.

@@ -1,5 +1,7 @@
 //! Discovery, refs and history.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,6 +17,9 @@ pub struct Repo {
     pub git_dir: PathBuf,
     /// The git folder that all worktrees share.
     pub common: PathBuf,
+    /// The folder that the command was run in, from the root.
+    pub start: String,
+    config: OnceCell<BTreeMap<String, String>>,
 }
 
 impl Repo {
@@ -28,7 +33,13 @@ impl Repo {
         };
         let inner = Repository::discover(folder).map_err(|error| refuse(error.message()))?;
         let root = inner.workdir().ok_or_else(|| refuse("the repository is bare"))?.canonicalize()?;
-        Ok(Self { root, git_dir: inner.path().canonicalize()?, common: inner.commondir().canonicalize()?, inner })
+        let (git_dir, common) = (inner.path().canonicalize()?, inner.commondir().canonicalize()?);
+        let start = folder
+            .canonicalize()?
+            .strip_prefix(&root)
+            .map(|inside| inside.to_string_lossy().into())
+            .unwrap_or_default();
+        Ok(Self { root, git_dir, common, start, inner, config: OnceCell::new() })
     }
 
     pub fn store_folder(&self) -> PathBuf {
@@ -156,16 +167,74 @@ impl Repo {
         store::text::decode(blob.content(), path).ok()
     }
 
+    /// The same from a tree.
+    pub fn read_in(&self, tree: &Tree, path: &str) -> Option<String> {
+        let entry = self.inner.find_tree(self.oid(&tree.0).ok()?).ok()?.get_path(Path::new(path)).ok()?;
+        store::text::decode(self.inner.find_blob(entry.id()).ok()?.content(), path).ok()
+    }
+
+    /// A gate for a command that the user typed, which runs where they typed it if a worktree has that folder.
+    pub fn typed_gate(&self, command: String) -> store::ledger::Gate {
+        let is_tracked = self.resolve("HEAD").is_some_and(|head| self.entry(&head, &self.start).is_some());
+        let folder = if is_tracked { self.start.clone() } else { String::new() };
+        store::ledger::Gate { name: "test".into(), command, folder }
+    }
+
     /// Whether the user's copy of a file differs from their last commit.
     pub fn is_edited(&self, path: &str) -> bool {
         self.inner.status_file(Path::new(path)).is_ok_and(|status| !status.is_empty())
     }
 
+    /// The settings as git resolves them in the checkout. libgit2 misses some includes, and those in the environment.
+    fn settings(&self) -> &BTreeMap<String, String> {
+        self.config.get_or_init(|| {
+            let mut command = std::process::Command::new("git");
+            for name in super::LOCATION_VARIABLES {
+                command.env_remove(name);
+            }
+            // Where the user came by a link, git matches `includeIf` against that path too.
+            let typed = std::env::var_os("PWD").map(PathBuf::from).unwrap_or_default();
+            let root = typed
+                .ancestors()
+                .find(|folder| folder.canonicalize().is_ok_and(|real| real == self.root))
+                .unwrap_or(&self.root);
+            let listed = command.args(["config", "--null", "--list"]).current_dir(root).env("PWD", root).output();
+            let listed = listed.map(|output| output.stdout).unwrap_or_default();
+            // A name with no value is a boolean that is true.
+            let setting = |entry: &str| {
+                entry
+                    .split_once('\n')
+                    .map_or((entry.into(), "true".into()), |(name, value)| (name.into(), value.into()))
+            };
+            String::from_utf8_lossy(&listed).split_terminator('\0').map(setting).collect()
+        })
+    }
+
+    /// `name` has its section and its key in lower case.
     pub fn config(&self, name: &str) -> Option<String> {
-        self.inner.config().ok()?.get_string(name).ok()
+        self.settings().get(name).cloned()
+    }
+
+    /// The settings in one of `sections`, each as `name=value`.
+    pub fn config_in(&self, sections: &[&str]) -> Vec<String> {
+        let is_wanted = |name: &str| name.split_once('.').is_some_and(|(section, _)| sections.contains(&section));
+        self.settings()
+            .iter()
+            .filter(|(name, _)| is_wanted(name))
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect()
+    }
+
+    /// Who commits, and how they sign. A worktree has no branch and another git folder, so it may resolve these otherwise.
+    pub fn identity(&self) -> Vec<String> {
+        self.config_in(&["user", "author", "committer", "gpg"])
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.config(name).is_some_and(|value| !value.is_empty() && git2::Config::parse_bool(value).unwrap_or(false))
     }
 
     pub fn signs(&self) -> bool {
-        self.inner.config().and_then(|config| config.get_bool("commit.gpgsign")).unwrap_or(false)
+        self.is_set("commit.gpgsign")
     }
 }

@@ -1,11 +1,15 @@
 //! One worktree of the pool: putting a tree into it, and taking its files into a commit.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::{Commit, Git, Tree};
 use crate::Project;
+
+/// A smaller file is quicker to check out than to copy and compare.
+const LARGE_FILE_BYTES: u64 = 32 << 10;
 
 pub struct Worktree {
     pub number: u32,
@@ -18,10 +22,11 @@ pub struct Worktree {
 impl Worktree {
     pub fn at(project: &Project, number: u32) -> Self {
         let name = format!("nightloop-{number}");
-        let (path, git_dir) =
-            (project.state.join("worktrees").join(&name), project.repo.common.join("worktrees").join(name));
+        let (path, git_dir) = (project.worktrees().join(&name), project.repo.common.join("worktrees").join(name));
         let excludes = format!("core.excludesFile={}", project.state.join("excludes").display());
-        Self { number, git: Git::new(&git_dir, Some(&path), &project.state), path, git_dir, excludes }
+        let settings = [project.repo.identity(), project.repo.config_in(&["filter"])].concat();
+        let git = Git::new(&git_dir, Some(&path), &project.state).with_settings(settings);
+        Self { number, git, path, git_dir, excludes }
     }
 
     /// Whether git knows this very folder; in a copied repository it knows the original's.
@@ -36,11 +41,54 @@ impl Worktree {
         self.remove()?;
         std::fs::create_dir_all(&self.path)?;
         let path = self.path.to_string_lossy();
-        project
-            .git()
-            .run(&["worktree", "add", "--quiet", "--detach", "--no-checkout", "-ff", &path, &at.0])
-            .await
-            .map(drop)
+        project.git().run(&["worktree", "add", "--quiet", "--detach", "--no-checkout", "-ff", &path, &at.0]).await?;
+        self.link_filter_keys(project)
+    }
+
+    /// A filter such as git-crypt keeps its key in a folder of its own name, which it looks for in each git folder.
+    fn link_filter_keys(&self, project: &Project) -> Result<()> {
+        let filters = project.repo.config_in(&["filter"]);
+        for folder in [&project.repo.git_dir, &project.repo.common] {
+            for entry in folder.read_dir()?.flatten().filter(|entry| entry.path().is_dir()) {
+                let (name, link) =
+                    (entry.file_name().to_string_lossy().into_owned(), self.git_dir.join(entry.file_name()));
+                let is_named =
+                    |filter: &String| [".", "-"].iter().any(|end| filter.starts_with(&format!("filter.{name}{end}")));
+                if filters.iter().any(is_named) && link.symlink_metadata().is_err() {
+                    std::os::unix::fs::symlink(entry.path(), link)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a new worktree the checkout's large files, and has git keep those that are as `tree` has them.
+    pub async fn start_from_checkout(&self, project: &Project, tree: &Tree) -> Result<()> {
+        // Sizes would be fetched one by one in a partial clone, and a sparse checkout has no use for most files.
+        let is_partial = project.repo.config_in(&["remote"]).iter().any(|setting| setting.contains(".promisor="));
+        if is_partial
+            || project.repo.is_set("core.sparsecheckout")
+            || !crate::prepare::can_clone_files(&project.repo.common, &self.path)
+        {
+            return Ok(());
+        }
+        let entries = self.git.list(&["ls-tree", "-r", "-z", "--long", &tree.0]).await?;
+        let is_large = |about: &str| {
+            about.starts_with("100")
+                && about.rsplit(' ').next().and_then(|size| size.parse().ok()) >= Some(LARGE_FILE_BYTES)
+        };
+        let large: Vec<&str> = entries
+            .iter()
+            .filter_map(|entry| entry.split_once('\t'))
+            .filter(|(about, _)| is_large(about))
+            .map(|(_, path)| path)
+            .collect();
+        if !large.is_empty() {
+            crate::prepare::clone_large_files(&project.repo.root, &self.path, &large);
+            self.git.run(&["read-tree", &tree.0]).await?;
+            self.git.attempt(&["update-index", "-q", "--ignore-missing", "--refresh"]).await?;
+        }
+        Ok(())
     }
 
     pub fn remove(&self) -> Result<()> {
@@ -59,31 +107,74 @@ impl Worktree {
             ["-c", "core.logAllRefUpdates=false", "-c", "core.fsync=none", "update-ref", "--no-deref", "HEAD", &base.0];
         tokio::try_join!(files, self.git.run(&head))?;
         if self.path.join(".gitmodules").exists() {
-            self.fill_submodules(project).await?;
+            self.fill_submodules(&self.git, &self.git_dir, "", &project.repo.root).await?;
         }
         Ok(())
     }
 
-    /// Clones submodules from the user's own copies, which needs no network and no credentials.
-    async fn fill_submodules(&self, project: &Project) -> Result<()> {
-        let paths =
-            self.git.attempt(&["config", "-z", "-f", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"]).await?;
-        let mut config = Vec::new();
-        for (key, path) in paths.iter().flat_map(|paths| paths.split('\0')).filter_map(|entry| entry.split_once('\n')) {
-            let (name, local) = (key.trim_end_matches(".path"), project.repo.root.join(path));
-            if local.join(".git").exists() {
-                config.extend([
-                    format!("{name}.url={}", local.display()),
-                    format!("{name}.active=true"),
-                    "protocol.file.allow=always".into(),
-                ]);
+    /// Clones the submodules of `folder` from the user's own copies, which needs no network and no credentials. One that
+    /// they have left empty stays so.
+    async fn fill_submodules(&self, git: &Git, git_dir: &Path, folder: &str, checkout: &Path) -> Result<()> {
+        for (name, path) in submodules(git).await? {
+            let inside = format!("{folder}{path}/");
+            let local = checkout.join(&inside);
+            if !local.join(".git").exists() {
+                continue;
             }
             // An agent could have pointed its `.git` at a folder with hooks or filters of its own.
-            self.put(&format!("{path}/.git"), None)?;
+            self.put(&format!("{inside}.git"), None)?;
+            let (url, active) =
+                (format!("submodule.{name}.url={}", local.display()), format!("submodule.{name}.active=true"));
+            let settings = ["-c", &url, "-c", &active, "-c", "protocol.file.allow=always", "--literal-pathspecs"];
+            git.run(
+                &[&settings[..], &["submodule", "update", "--quiet", "--force", "--checkout", "--", &path]].concat(),
+            )
+            .await?;
+            let own_dir = git_dir.join("modules").join(&name);
+            if self.path.join(&inside).join(".gitmodules").exists() {
+                let own = Git::new(&own_dir, Some(&self.path.join(&inside)), &git.state);
+                Box::pin(self.fill_submodules(&own, &own_dir, &inside, checkout)).await?;
+            }
         }
-        let mut args: Vec<&str> = config.iter().flat_map(|setting| ["-c", setting]).collect();
-        args.extend(["submodule", "update", "--quiet", "--init", "--recursive", "--force", "--checkout"]);
-        self.git.run(&args).await.map(drop)
+        Ok(())
+    }
+
+    pub async fn empty_submodules(&self) -> Result<Vec<String>> {
+        let paths = submodules(&self.git).await?.into_iter().map(|(_, path)| path);
+        Ok(paths.filter(|path| !self.path.join(path).join(".git").exists()).collect())
+    }
+
+    /// The files and whole folders that git does not track, ignored or not.
+    pub async fn others(&self) -> Result<BTreeSet<String>> {
+        Ok(self.git.list(&["ls-files", "-z", "--others", "--directory"]).await?.into_iter().collect())
+    }
+
+    /// Removes all that git does not track, except the files that are `kept`.
+    pub async fn remove_untracked(&self, kept: &[String]) -> Result<()> {
+        let read =
+            |name: &String| Some((std::fs::read(self.path.join(name)).ok()?, self.path.join(name).metadata().ok()?));
+        let contents: Vec<_> = kept.iter().filter_map(|name| Some((name, read(name)?))).collect();
+        for path in self.others().await?.iter().map(|entry| self.path.join(entry.trim_end_matches('/'))) {
+            if path.symlink_metadata()?.is_dir() {
+                crate::process::remove_folder(&path)?
+            } else {
+                std::fs::remove_file(path)?
+            }
+        }
+        for (name, (content, about)) in contents {
+            self.put(name, Some(&content))?;
+            std::fs::set_permissions(self.path.join(name), about.permissions())?;
+        }
+        Ok(())
+    }
+
+    /// Replaces what a tracked file holds, if it is there, and keeps its mode.
+    pub fn overwrite(&self, name: &str, content: &[u8]) -> Result<()> {
+        let Some(about) = self.path.join(name).symlink_metadata().ok().filter(|about| about.is_file()) else {
+            return Ok(());
+        };
+        self.put(name, Some(content))?;
+        Ok(std::fs::set_permissions(self.path.join(name), about.permissions())?)
     }
 
     /// The files as they are now, whatever the agent did or did not commit.
@@ -148,4 +239,19 @@ impl Worktree {
         std::fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
         std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// The name and the path of each submodule that the work tree of `git` declares and has a folder for.
+async fn submodules(git: &Git) -> Result<Vec<(String, String)>> {
+    let listed = git.attempt(&["config", "-z", "-f", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"]).await?;
+    let links = git.list(&["ls-files", "-z", "--stage"]).await?;
+    let is_link = |path: &str| {
+        links
+            .iter()
+            .any(|entry| entry.starts_with("160000") && entry.split_once('\t').is_some_and(|(_, at)| at == path))
+    };
+    let entries = listed.iter().flat_map(|listed| listed.split('\0')).filter_map(|entry| entry.split_once('\n'));
+    let named =
+        |(key, path): (&str, &str)| Some((key.strip_prefix("submodule.")?.strip_suffix(".path")?.into(), path.into()));
+    Ok(entries.filter(|(_, path)| is_link(path)).filter_map(named).collect())
 }

@@ -126,6 +126,31 @@ impl Branch {
         Ok(())
     }
 
+    /// Git cannot have `nightloop/a` beside `nightloop/a/b`, and since the user cannot have both bases either, the other
+    /// is left from a branch that has gone. Returns a notice for each that had work of its own, and was renamed.
+    pub(crate) async fn clear_the_way(&self, project: &Project, _: &Lock) -> Result<Vec<String>> {
+        let (git, name, mut notices) = (project.git(), self.name(), Vec::new());
+        let is_in_the_way =
+            |other: &&str| *other != name && (recipe::is_within(other, &name) || recipe::is_within(&name, other));
+        let others = match self.at {
+            Some(_) => String::new(),
+            None => git.run(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/nightloop/"]).await?,
+        };
+        for other in others.lines().filter(is_in_the_way) {
+            let is_accepted = project.repo.tip_of(other).is_some_and(|old| project.repo.contains(&self.tip, &old));
+            if is_accepted {
+                git.run(&["branch", "--quiet", "-D", other]).await?;
+            } else {
+                let aside = format!("{}-{}", other.replace('/', "-"), Time::now().local().strftime("%Y%m%d-%H%M%S"));
+                git.run(&["branch", "--move", other, &aside]).await?;
+                notices.push(format!(
+                    "{other} was in the way of {name}, and is now {aside}; `git merge {aside}` takes its work"
+                ));
+            }
+        }
+        Ok(notices)
+    }
+
     /// Moves the ref to `commit`, if nobody else has moved it.
     pub(crate) async fn advance(&self, project: &Project, _: &Lock, commit: &Commit, passed: &Passed) -> Result<Self> {
         ensure!(project.repo.tree(commit)? == *passed.tree(), "{} is not the tree that passed", commit.short());

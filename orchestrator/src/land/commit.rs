@@ -41,7 +41,9 @@ impl Workshop {
             environment.set(name, value);
         }
         let program = format!("gpg.openpgp.program={}", wrapper.display());
-        let words = ["git", "-c", &program, "commit-tree", "-S", "-m", message, &tree.0].into_iter();
+        let identity = project.repo.identity();
+        let settings = identity.iter().chain([&program]).flat_map(|setting| ["-c", setting]);
+        let words = ["git"].into_iter().chain(settings).chain(["commit-tree", "-S", "-m", message, &tree.0]);
         let command = words.chain(parents.iter().flat_map(|parent| ["-p", &parent.0])).map(Into::into).collect();
         match capture(command, &project.repo.root, &environment, Duration::from_secs(15)).await? {
             (Exit::Code(0), printed) => Ok(Commit(printed.lines().last().unwrap_or_default().into())),

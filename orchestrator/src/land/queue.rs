@@ -37,7 +37,7 @@ impl Site {
     pub(crate) async fn rehearse(&self, job: &Job, changes: &[Work], tip: &Commit, watch: &Watch) -> Result<bool> {
         let stack = self.workshop.stack(tip, job.worktree, Use::Gate, watch);
         let Some(tree) = stack.footing(changes).await? else { return Ok(false) };
-        let recipe = self.recipe_for(job.worktree, tip, &tree).await?;
+        let recipe = self.recipe_for(&tree).await?;
         Ok(self.workshop.judge(job.worktree, tip, &tree, &recipe, watch, |_| false).await?.is_ok())
     }
 
@@ -61,7 +61,7 @@ impl Site {
             }
             trees.push(tree.clone());
         }
-        let recipe = self.recipe_for(job.worktree, &branch.tip, &tree).await?;
+        let recipe = self.recipe_for(&tree).await?;
         // Bisecting ends at the tree that began it, which has already failed twice.
         if let Some((_, log)) = self.last_red.borrow().as_ref().filter(|(red, _)| *red == tree) {
             return Ok(Outcome::RedBatch(log.clone()));
@@ -105,6 +105,7 @@ impl Site {
         project.store.durably(|| landings.iter().try_for_each(|landing| project.store.save_landing(landing)))?;
         branch.advance(project, &self.lock, &tip, &passed).await?;
         if self.recipe.borrow().lacks_test_command {
+            workshop.remember_recipe(&recipe)?;
             self.recipe.replace(recipe);
         }
         for subject in batch {

@@ -51,9 +51,10 @@ pub async fn try_out(project: Rc<Project>) -> Result<PathBuf> {
     let tip = if branch.conflicts.is_empty() { &branch.tip } else { at };
     let worktree = workshop.furnish(TRY_WORKTREE, Use::Agent, tip, &project.repo.tree(tip)?).await?;
     project.store.set_fact(TRIED, tip)?;
-    match workshop.set_up(&worktree, Use::Agent, &Watch::unwatched(&project)).await? {
-        Some(red) => Err(problem(red.to_string(), format!("the files are in {}", worktree.path.display()))),
-        None => Ok(worktree.path),
+    let recipe = workshop.last_recipe(None, &project.repo.tree(tip)?).await?;
+    match workshop.set_up(&worktree, Use::Agent, &recipe, &Watch::unwatched(&project)).await? {
+        Err(red) => Err(problem(red.to_string(), format!("the files are in {}", worktree.path.display()))),
+        Ok(_) => Ok(worktree.path),
     }
 }
 
@@ -82,7 +83,8 @@ pub async fn take_over(project: Rc<Project>, id: TaskId) -> Result<()> {
         None => Branch::follow(&workshop, number, Use::Agent).await.map(|branch| (branch.tip.clone(), branch.tip))?,
     };
     let worktree = workshop.furnish(number, Use::Agent, &base, &project.repo.tree(&head)?).await?;
-    workshop.set_up(&worktree, Use::Agent, &Watch::unwatched(&project)).await?;
+    let recipe = workshop.last_recipe(None, &project.repo.tree(&head)?).await?;
+    drop(workshop.set_up(&worktree, Use::Agent, &recipe, &Watch::unwatched(&project)).await?);
     store.atomically(|| {
         workshop.note_bench(number, |bench| bench.holder = Some((id, base)))?;
         store.save_progress(

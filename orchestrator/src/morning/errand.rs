@@ -6,10 +6,11 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
+use store::ledger::Gate;
 use store::{TaskId, problem, text};
 
 use crate::Project;
-use crate::gate::{Passed, Recipe};
+use crate::gate::Passed;
 use crate::git::Tree;
 use crate::land::Branch;
 use crate::run::control::{Request, send};
@@ -19,8 +20,8 @@ use crate::work::{Site, Use, Watch, Workshop};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Errand {
-    Accept { test: Option<String> },
-    Reject { task: TaskId, why: String, test: Option<String> },
+    Accept { test: Option<Gate> },
+    Reject { task: TaskId, why: String, test: Option<Gate> },
 }
 
 /// The process that wants an errand done, and the checkout that it is in.
@@ -39,19 +40,18 @@ pub async fn carry_out(project: Rc<Project>, errand: Errand) -> Result<String> {
     let lock = Lock::take(&project)?;
     let workshop = Workshop::open(project.clone(), project.settings()?).await?;
     recover(&workshop, &lock).await?;
-    let gates = project.store.last_run()?.map(|run| run.gates).unwrap_or_default();
-    let (recipe, watch) = (Recipe { gates, ..Recipe::default() }, &Watch::unwatched(&project));
-    Counter { workshop: &workshop, lock: &lock, worktree: 0, recipe, watch, asker }.serve(errand).await
+    let watch = &Watch::unwatched(&project);
+    Counter { workshop: &workshop, lock: &lock, worktree: 0, test: None, watch, asker }.serve(errand).await
 }
 
 impl Site {
     pub(crate) async fn errand(&self, job: &Job, number: u32, watch: &Watch) -> Result<()> {
-        let (project, recipe) = (&self.workshop.project, self.recipe.borrow().clone());
+        let project = &self.workshop.project;
         let Some((_, Request::Errand(errand, asker))) = project.store.requests(number - 1)?.into_iter().next() else {
             return Ok(());
         };
         let counter =
-            Counter { workshop: &self.workshop, lock: &self.lock, worktree: job.worktree, recipe, watch, asker };
+            Counter { workshop: &self.workshop, lock: &self.lock, worktree: job.worktree, test: None, watch, asker };
         let reply = counter.serve(errand).await;
         let mut branch = self.branch.borrow_mut();
         if let Some(at) = project.repo.tip_of(&branch.name()).filter(|at| branch.at.as_ref() != Some(at)) {
@@ -67,7 +67,7 @@ pub(super) struct Counter<'a> {
     pub lock: &'a Lock,
     pub worktree: u32,
     pub watch: &'a Watch,
-    recipe: Recipe,
+    test: Option<Gate>,
     asker: Asker,
 }
 
@@ -79,7 +79,7 @@ impl Counter<'_> {
             return Err(problem(cause, "do this there for that run's branch, or here once it has ended"));
         }
         let (Errand::Accept { test } | Errand::Reject { test, .. }) = &errand;
-        self.recipe = Recipe::given(test.as_deref(), &self.workshop.settings).unwrap_or(self.recipe);
+        self.test = test.clone();
         let branch = Branch::follow(self.workshop, self.worktree, Use::Gate).await?;
         match (errand, branch.at.clone().filter(|_| !branch.conflicts.is_empty())) {
             (Errand::Accept { .. }, None) => self.accept(branch).await,
@@ -97,7 +97,8 @@ impl Counter<'_> {
 
     /// The gates may take long, so this also checks that the errand is still what the user wants.
     pub async fn judge(&self, branch: &Branch, tree: &Tree, what: &str, hint: &str) -> Result<Passed> {
-        let verdict = self.workshop.judge(self.worktree, &branch.tip, tree, &self.recipe, self.watch, |_| true).await?;
+        let recipe = self.workshop.last_recipe(self.test.as_ref(), tree).await?;
+        let verdict = self.workshop.judge(self.worktree, &branch.tip, tree, &recipe, self.watch, |_| true).await?;
         ensure!(Pid::from_raw(self.asker.process).is_some_and(|id| test_kill_process(id).is_ok()), "it was cancelled");
         if self.workshop.project.repo.branch()? != branch.base_name {
             let cause = format!("you left {} while the gates ran; nothing was changed", branch.base_name);

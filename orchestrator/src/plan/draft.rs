@@ -49,7 +49,7 @@ pub async fn draft(project: Rc<Project>, goal: &str) -> Result<Draft> {
     let (allowance, watch) = (workshop.settings.limits.task_budget, Watch::unwatched(&project));
     let tasks = ask(&Crew::new(workshop.clone()).await?, Prompt::Draft(&plan), WORKTREE, &tip, allowance, &watch).await;
     workshop.discard(&crate::git::Worktree::at(&project, WORKTREE))?;
-    let mut tasks = tasks?;
+    let prompts::PlannerReport { mut tasks } = tasks?;
     for task in &mut tasks {
         // An anchor that the planner made up is left out of the draft, so that all it shows will be linked.
         let anchors =

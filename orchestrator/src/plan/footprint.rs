@@ -2,7 +2,7 @@
 
 use store::glob::Glob;
 
-use crate::gate::lock_command;
+use recipe::lock_command;
 
 /// How the names of changelogs begin. Both sides of a conflict in one are kept.
 pub const CHANGELOGS: &[&str] = &["CHANGELOG", "Changelog", "changelog", "CHANGES", "HISTORY", "NEWS"];

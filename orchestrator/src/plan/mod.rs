@@ -7,9 +7,11 @@ mod forecast;
 mod guess;
 pub mod planner;
 mod queue;
+mod recipe;
 
 pub use calendar::Calendar;
 pub use footprint::{CHANGELOGS, footprint, is_changelog};
 pub use forecast::{Forecast, Planned, forecast};
 pub use guess::Guesser;
 pub use queue::{Queue, Scope};
+pub(crate) use recipe::propose_recipe;

@@ -35,14 +35,14 @@ pub(crate) fn unplanned(queue: &Queue) -> Vec<&Task> {
     tasks
 }
 
-pub(super) async fn ask(
+pub(super) async fn ask<Report: serde::de::DeserializeOwned>(
     crew: &Crew,
     prompt: Prompt<'_>,
     worktree: u32,
     tip: &Commit,
     allowance: Usd,
     watch: &Watch,
-) -> Result<Vec<PlannedTask>> {
+) -> Result<Report> {
     let workshop = &crew.workshop;
     let call = Call {
         prompt,
@@ -54,7 +54,7 @@ pub(super) async fn ask(
         on_report: &|_| Ok(()),
     };
     let why = match crew.call(call, watch).await? {
-        Reply::Report(report) => return Ok(serde_json::from_value::<PlannerReport>(report)?.tasks),
+        Reply::Report(report) => return Ok(serde_json::from_value(report)?),
         Reply::Limited(until) => format!("the usage limit is reached, until {until}"),
         Reply::NoReport(why)
         | Reply::DeadEnd(why)
@@ -84,7 +84,7 @@ pub(crate) async fn fill_in(
         likely_files: guesser.guess(&task.spec),
     };
     let plan = Plan { tasks: tasks.iter().map(describe).collect(), ..Plan::default() };
-    let answers =
+    let PlannerReport { tasks: answers } =
         ask(crew, Prompt::Plan(&plan), crew.workshop.settings.first_agent_worktree(), tip, allowance, watch).await?;
     let store = &crew.workshop.project.store;
     store.change_queue(|| {

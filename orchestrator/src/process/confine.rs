@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::MODEL_AND_CLOUD;
+use super::network::{self, Entrance};
 use crate::project::home;
 use crate::settings::{Confinement, Settings};
 
@@ -18,6 +19,9 @@ pub const FLAG: &str = "--confine";
 pub const ALIAS: &str = "nightloop-confine";
 /// Holds the [`Policy`], because Claude Code passes its shell prefix nothing but the command.
 pub const POLICY: &str = "NIGHTLOOP_POLICY";
+
+/// The user and group as which a server runs, if it refuses to run as root.
+pub const NOBODY: u32 = 65_534;
 
 const SECRETS: &[&str] = &[
     ".ssh",
@@ -49,16 +53,37 @@ const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Policy {
-    enforced: bool,
+    pub enforced: bool,
     pub write: Vec<PathBuf>,
-    hide: Vec<PathBuf>,
+    pub hide: Vec<PathBuf>,
     /// Variables that the settings give on purpose.
-    keep: Vec<String>,
+    pub keep: Vec<String>,
+    /// The private network to join.
+    pub network: Option<Entrance>,
+    /// Without one, the TCP ports that cannot be connected to, on any machine.
+    pub closed_ports: Vec<u16>,
+    /// The Unix sockets that cannot be connected to.
+    pub sockets: Vec<PathBuf>,
+    pub drops_root: bool,
+}
+
+fn expand(path: impl AsRef<str>) -> PathBuf {
+    home().join(path.as_ref().trim_start_matches("~/"))
+}
+
+/// Whether this machine can keep a command from a port without a private network.
+pub fn can_close_ports() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use landlock::{AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr};
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessNet::ConnectTcp).is_ok()
+    }
+    #[cfg(not(target_os = "linux"))]
+    true
 }
 
 impl Policy {
     pub fn new(settings: &Settings, own: impl IntoIterator<Item = PathBuf>) -> Self {
-        let expand = |path: &String| home().join(path.trim_start_matches("~/"));
         let readable: Vec<PathBuf> = settings.confine.read.iter().map(expand).collect();
         let login = std::env::var_os("CLAUDE_CONFIG_DIR").map(|folder| PathBuf::from(folder).join(".credentials.json"));
         let secrets =
@@ -68,7 +93,19 @@ impl Policy {
             write: own.into_iter().chain(settings.confine.write.iter().map(expand)).collect(),
             hide: secrets.chain(settings.confine.hide.iter().map(expand)).collect(),
             keep: settings.env.keys().cloned().collect(),
+            network: None,
+            closed_ports: Vec::new(),
+            sockets: Vec::new(),
+            drops_root: false,
         }
+    }
+
+    /// Hides `paths` too, less those in which the settings name something to read.
+    pub fn hide_unless_allowed(&mut self, settings: &Settings, paths: &[PathBuf]) {
+        let readable: Vec<PathBuf> = settings.confine.read.iter().map(expand).collect();
+        let is_allowed =
+            |path: &&PathBuf| readable.iter().any(|named| named.starts_with(path) || path.starts_with(named));
+        self.hide.extend(paths.iter().filter(|path| !is_allowed(path)).cloned());
     }
 
     fn resolved(paths: &[PathBuf]) -> Vec<PathBuf> {
@@ -83,9 +120,15 @@ impl Policy {
                 .map(|path| format!(" (subpath {})", serde_json::json!(path.to_string_lossy())))
                 .collect::<String>()
         };
+        let ports = self.closed_ports.iter().map(|port| format!(" (remote tcp \"*:{port}\")"));
+        let socket = |path: &PathBuf| {
+            format!(" (remote unix-socket (path-literal {}))", serde_json::json!(path.to_string_lossy()))
+        };
+        let servers: String = ports.chain(Self::resolved(&self.sockets).iter().map(socket)).collect();
+        let network = if servers.is_empty() { servers } else { format!(" (deny network-outbound{servers})") };
         format!(
             "(version 1) (allow default) (deny file-write*) (allow file-write* (subpath \"/dev\"){}) \
-             (deny file-read-data (literal \"/nonexistent\"){}) (deny mach-lookup (global-name \"com.apple.SecurityServer\"))",
+             (deny file-read-data (literal \"/nonexistent\"){}) (deny mach-lookup (global-name \"com.apple.SecurityServer\")){network}",
             subpaths(&self.write),
             subpaths(&self.hide),
         )
@@ -94,20 +137,39 @@ impl Policy {
     #[cfg(target_os = "linux")]
     fn restrict(&self) -> Result<()> {
         use landlock::{
-            ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules,
+            ABI, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr,
+            RulesetError, path_beneath_rules,
         };
 
         let write = AccessFs::from_write(ABI::V3) | AccessFs::ReadFile;
         // Without the second version, a rename between folders would always fail.
         let ruleset =
             Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::Refer)?;
-        let ruleset = ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(write)?.create()?;
+        let mut ruleset = ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(write)?;
+        let (closes_ports, closes_sockets) =
+            (!self.closed_ports.is_empty(), self.network.is_none() && !self.sockets.is_empty());
+        if closes_ports {
+            ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+        }
+        if closes_sockets {
+            ruleset = ruleset.handle_access(AccessFs::ResolveUnix)?;
+        }
         let writable = self.write.iter().cloned().chain(DEVICES.iter().map(PathBuf::from));
         let readable = all_but(&Self::resolved(&self.hide), "/".into());
-        ruleset
+        let mut ruleset = ruleset
+            .create()?
             .add_rules(path_beneath_rules(writable, write))?
-            .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))?
-            .restrict_self()?;
+            .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))?;
+        if closes_ports {
+            let open = (1..=u16::MAX).filter(|port| !self.closed_ports.contains(port));
+            ruleset =
+                ruleset.add_rules(open.map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp))))?;
+        }
+        if closes_sockets {
+            let others = all_but(&Self::resolved(&self.sockets), "/".into());
+            ruleset = ruleset.add_rules(path_beneath_rules(others, AccessFs::ResolveUnix))?;
+        }
+        ruleset.restrict_self()?;
         Ok(())
     }
 
@@ -149,6 +211,9 @@ pub fn run(arguments: &[OsString]) -> Result<i32> {
         let shell = shells.into_iter().find(|shell| shell.ends_with("bash") || shell.ends_with("zsh"));
         words.splice(0..0, [shell.unwrap_or("bash".into()).into(), "-c".into()]);
     }
+    if let Some(entrance) = &policy.network {
+        network::join(entrance, &policy.sockets).context("the worktree's network cannot be joined")?;
+    }
     if policy.enforced && cfg!(target_os = "macos") {
         words.splice(0..0, ["/usr/bin/sandbox-exec".into(), "-p".into(), policy.seatbelt().into()]);
     } else if policy.enforced {
@@ -156,6 +221,9 @@ pub fn run(arguments: &[OsString]) -> Result<i32> {
     }
     let (program, rest) = words.split_first().context("there is no command")?;
     let mut command = Command::new(program);
+    if policy.drops_root && rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
     for name in MODEL_AND_CLOUD.iter().filter(|name| !policy.keep.iter().any(|kept| kept == *name)) {
         command.env_remove(name);
     }

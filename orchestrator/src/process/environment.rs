@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::git::LOCATION_VARIABLES;
 
@@ -74,29 +74,6 @@ pub(super) const MODEL_AND_CLOUD: &[&str] = &[
 /// They would send a worktree's builds, or its imports, to the user's own checkout.
 const CHECKOUT: &[&str] = &["CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "PWD", "OLDPWD"];
 
-/// A confined edit to the user's own caches would run in their next build, so commands get others.
-const CACHES: &[(&str, &str)] = &[
-    ("XDG_CACHE_HOME", "xdg"),
-    ("CARGO_HOME", "cargo"),
-    ("npm_config_cache", "npm"),
-    ("pnpm_config_store_dir", "pnpm"),
-    ("pnpm_config_state_dir", "pnpm-state"),
-    ("PNPM_HOME", "pnpm-home"),
-    ("YARN_CACHE_FOLDER", "yarn"),
-    ("YARN_GLOBAL_FOLDER", "yarn-global"),
-    ("BUN_INSTALL_CACHE_DIR", "bun"),
-    ("COREPACK_HOME", "corepack"),
-    ("UV_CACHE_DIR", "uv"),
-    ("PIP_CACHE_DIR", "pip"),
-    ("POETRY_CACHE_DIR", "poetry"),
-    ("GOCACHE", "go-build"),
-    ("GOPATH", "go"),
-    ("GOMODCACHE", "go/pkg/mod"),
-    ("PRE_COMMIT_HOME", "pre-commit"),
-    ("GRADLE_USER_HOME", "gradle"),
-    ("CCACHE_DIR", "ccache"),
-];
-
 #[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
@@ -109,6 +86,13 @@ impl Environment {
             .remove(LOCATION_VARIABLES)
             .remove(&[crate::run::control::DETACHED])
             .set(super::OWNER, state);
+        environment
+    }
+
+    /// Nothing of the user's but the path.
+    pub fn bare(state: &Path) -> Self {
+        let mut environment = Self(std::env::vars_os().filter(|(name, _)| name == "PATH").collect());
+        environment.set(super::OWNER, state);
         environment
     }
 
@@ -129,16 +113,17 @@ impl Environment {
         self.set("GIT_CONFIG_COUNT", (number + 1).to_string());
     }
 
-    pub fn use_caches(&mut self, folder: &Path, worktree: &Path) {
-        // Browsers are only read, and too large to download again.
-        let browsers = crate::project::home().join(".cache/ms-playwright");
-        if browsers.exists() && self.get("PLAYWRIGHT_BROWSERS_PATH").is_none() {
-            self.set("PLAYWRIGHT_BROWSERS_PATH", browsers);
+    /// Puts `folders` at the front of a variable such as `PATH`.
+    pub fn prepend(&mut self, name: &str, folders: impl Iterator<Item = PathBuf>) {
+        let mut all: Vec<PathBuf> = folders.collect();
+        if all.is_empty() {
+            return;
         }
-        // Older pnpm reads these, and npm warns about them at every command.
-        let pnpm = [("npm_config_store_dir", "pnpm"), ("npm_config_state_dir", "pnpm-state")];
-        for (name, place) in CACHES.iter().chain(pnpm.iter().filter(|_| worktree.join("pnpm-lock.yaml").exists())) {
-            self.remove(&[&name.to_uppercase()]).set(name, folder.join(place));
+        all.extend(self.get(name).into_iter().flat_map(std::env::split_paths));
+        let mut seen = std::collections::HashSet::new();
+        all.retain(|folder| seen.insert(folder.clone()));
+        if let Ok(joined) = std::env::join_paths(all) {
+            self.set(name, joined);
         }
     }
 

@@ -7,6 +7,7 @@ mod gauge;
 pub mod keeper;
 mod log;
 pub mod machine;
+pub mod network;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -1,13 +1,17 @@
-//! Tries the base in a confined worktree, chooses the gates, and names the likely cause if it is red.
+//! Tries the base in a confined worktree, with the gates that the user named or those that are found.
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
+use recipe::Recipe;
+use store::ledger::Gate;
 use store::{problem, text};
 
+use super::cause::explain;
+use super::choose::{Chooser, Refusal};
 use super::{Notice, Options, Watcher};
-use crate::gate::{Passed, Recipe, Red, detect};
+use crate::gate::{BaseTrial, Passed, Red, given_gates};
 use crate::git::Worktree;
 use crate::land::Branch;
 use crate::process::{Exit, capture, confine};
@@ -29,7 +33,7 @@ async fn check_confinement(workshop: &Workshop, worktree: &Worktree, watcher: &d
     } else {
         "true"
     };
-    let environment = workshop.environment(worktree, Use::Gate)?;
+    let environment = workshop.environment(worktree, Use::Gate, "")?;
     match capture(confine::shell(probe), &worktree.path, &environment, Duration::from_secs(60)).await? {
         (Exit::Code(0), _) => Ok(()),
         (_, printed) if !printed.contains("error") => Err(problem(
@@ -46,113 +50,105 @@ async fn check_confinement(workshop: &Workshop, worktree: &Worktree, watcher: &d
     }
 }
 
-/// Returns the gates, and the proof that the tip is green or else what a repair has to mend.
+/// Returns the recipe, and the proof that the tip is green or else what a repair has to mend.
 pub async fn check_base(
-    workshop: &Workshop,
+    workshop: &Rc<Workshop>,
     branch: &Branch,
     options: &Options,
     watcher: &Rc<dyn Watcher>,
 ) -> Result<(Recipe, Result<Passed, String>)> {
-    let (project, say, listener) =
-        (&workshop.project, |text: &str| watcher.notice(Notice::Info(text)), watcher.clone());
-    let (tree, name) = (project.repo.tree(&branch.tip)?, branch.name());
+    let (project, listener, echo) = (&workshop.project, watcher.clone(), watcher.clone());
+    let tree = project.repo.tree(&branch.tip)?;
     if project.repo.signs() {
         workshop.commit(&tree, &[], "Can this be signed?").await?;
     }
     let worktree = workshop.furnish(0, Use::Gate, &branch.tip, &tree).await?;
     check_confinement(workshop, &worktree, &**watcher).await?;
-    let (mut recipe, checks) = match Recipe::given(options.test.as_deref(), &workshop.settings) {
-        Some(recipe) => (recipe, Vec::new()),
-        None => {
-            let found = detect(&worktree.path);
-            let lacks_tests = !crate::gate::has_tests(&project.git(), &branch.tip).await?;
-            (Recipe { lacks_test_command: found.tests.is_empty(), lacks_tests, gates: found.tests }, found.checks)
-        }
-    };
-    if !branch.conflicts.is_empty() {
-        let cause = format!(
-            "{name} conflicts with your new commits on {}, in {}",
-            branch.base_name,
-            text::few(&branch.conflicts, 10)
-        );
-        return match options.repair {
-            true => Ok((
-                recipe,
-                Err(format!(
-                    "{cause}. Those files have conflict markers. Resolve them, keeping the intent of both sides."
-                )),
-            )),
-            false => Err(problem(cause, branch.remedies())),
-        };
-    }
     let watch = Watch::new(project, None, None, move |signal| {
         if let Signal::Doing(command) = signal {
-            listener.notice(Notice::Info(&format!("Trying in a fresh worktree: {command}")));
+            listener.notice(Notice::Trying(&command));
         }
-    });
-    let (base, dropped) = workshop.prove(&worktree, &tree, &mut recipe, checks, &watch).await?;
-    for Red { gate, .. } in dropped {
-        say(&format!("Not a gate, as it already fails: {}", gate.command));
+    })
+    .echoing(move |line| echo.notice(Notice::Printed(line)));
+    let trial = BaseTrial::new(workshop, &branch.tip, &tree, &watch);
+    let chooser = Chooser { workshop, trial: &trial, options, watcher: &**watcher };
+    let given = given_gates(options.test.as_ref(), &workshop.settings);
+    if !branch.conflicts.is_empty() {
+        let files = text::few(&branch.conflicts, 10);
+        let cause = format!("{} conflicts with your new commits on {}, in {files}", branch.name(), branch.base_name);
+        if !options.repair {
+            return Err(problem(cause, branch.remedies()));
+        }
+        let recipe = match given {
+            Some(gates) => workshop.recipe_around(gates, &tree).await?,
+            None => chooser.untried().await?,
+        };
+        let notes =
+            format!("{cause}. Those files have conflict markers. Resolve them, keeping the intent of both sides.");
+        return Ok((recipe, Err(notes)));
     }
-    match &recipe.gates[..] {
-        [] => say("No tests were found, so the first task sets some up."),
-        gates => say(&format!(
-            "Gates: {}.",
-            text::list(gates.iter().map(|gate| format!("{} (`{}`)", gate.name, gate.command)))
-        )),
-    }
-    match base {
-        Ok(passed) => Ok((recipe, Ok(passed))),
-        Err(red) if options.repair => {
+    let chosen = match given {
+        Some(gates) => try_given(&trial, gates).await?,
+        None => chooser.choose().await?,
+    };
+    let concluded = match chosen {
+        Ok(recipe) => match trial.conclude(&recipe).await? {
+            Ok(passed) => Ok((recipe, passed)),
+            Err(red) => Err(Refusal::red(recipe, red)),
+        },
+        Err(refusal) => Err(refusal),
+    };
+    match concluded {
+        Ok((recipe, passed)) => {
+            announce(workshop, &recipe, &**watcher);
+            Ok((recipe, Ok(passed)))
+        }
+        Err(Refusal { red: Some((recipe, red)), .. }) if options.repair => {
+            announce(workshop, &recipe, &**watcher);
             Ok((recipe, Err(format!("A fresh checkout fails. Find the cause and mend it.\n\n{red}"))))
         }
-        Err(red) => Err(problem(
-            format!("a fresh worktree fails its gates. {}\n\n{red}\n", likely_cause(workshop, branch, &red).await?),
-            "mend that; or name a narrower command with --test \"CMD\"; or add --repair to make mending it the first task",
-        )),
+        Err(refusal) => Err(explain(&trial, branch, refusal, &**watcher).await?),
     }
 }
 
-async fn likely_cause(workshop: &Workshop, branch: &Branch, red: &Red) -> Result<String> {
-    let (git, file) = (workshop.project.checkout_git(), settings::FILE);
-    let ignored = git.list(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).await?;
-    let is_needed = |path: &&String| {
-        let name = path.rsplit('/').next().unwrap_or_default();
-        !name.is_empty() && !workshop.copies.contains(path) && (name.starts_with(".env") || red.log.contains(name))
-    };
-    let needed: Vec<_> = ignored.iter().filter(is_needed).take(5).map(|path| format!("{path:?}")).collect();
-    let is_denial = |line: &&str| {
-        ["Permission denied", "permission denied", "EACCES", "Operation not permitted", "Read-only file"]
-            .iter()
-            .any(|words| line.contains(words))
-    };
-    let denied = red.log.lines().find(is_denial).filter(|_| workshop.settings.confine.mode != Confinement::Off);
-    Ok(if let Some(line) = denied {
-        format!(
-            "Likely cause: confinement denied a path ({}). Allow it in {file} with `confine.write = [\"PATH\"]`, or `confine.read`.",
-            text::line(line, 200)
-        )
-    } else if !needed.is_empty() {
-        format!(
-            "Likely cause: ignored files of your checkout are not copied. Add `copy = [{}]` to {file}.",
-            text::list(needed)
-        )
-    } else if red.exit == Exit::Code(127) || red.log.contains("No module named") {
-        format!(
-            "Likely cause: a program or a dependency is missing. Install it, or name the command that does as `setup` in {file}."
-        )
-    } else if !matches!(red.exit, Exit::Code(_)) {
-        format!(
-            "Likely cause: it watches files or waits for input. If it is just slow, raise `limits.gate_timeout` and `limits.gate_idle` in {file}."
-        )
-    } else if branch.base.as_ref() != Some(&branch.tip) {
-        format!(
-            "Likely cause: the work on {} does not go together with your commits, or with this machine.",
-            branch.name()
-        )
-    } else if !git.run(&["status", "--porcelain"]).await?.is_empty() {
-        "Likely cause: it fails on your last commit. If it passes in your checkout, it needs changes that are not committed.".into()
-    } else {
-        "Likely cause: it fails on your last commit too.".into()
-    })
+async fn try_given(trial: &BaseTrial<'_>, gates: Vec<Gate>) -> Result<Result<Recipe, Refusal>> {
+    let workshop = trial.workshop;
+    let recipe = workshop.recipe_around(gates, trial.tree).await?;
+    workshop.refuse_unguarded_databases(&recipe)?;
+    let Some(red) = trial.first_red(&recipe).await? else { return Ok(Ok(recipe)) };
+    // The user's command may count on what their own Python has installed, which a new virtualenv would hide.
+    let mut plain = recipe.clone();
+    if workshop.settings.setup.is_none() {
+        plain.setup.retain(|step| !recipe::setup::uses_own_virtualenv(step));
+    }
+    if plain != recipe && trial.first_red(&plain).await?.is_none() {
+        return Ok(Ok(plain));
+    }
+    Ok(Err(Refusal::red(recipe, red)))
+}
+
+fn announce(workshop: &Workshop, recipe: &Recipe, watcher: &dyn Watcher) {
+    let say = |text: String| watcher.notice(Notice::Info(&text));
+    let missing = workshop.missing_services(recipe);
+    for (service, why) in &missing {
+        say(format!("The tests ran without {}: {why}.", service.kind.word()));
+    }
+    let services =
+        workshop.services_for(recipe).into_iter().filter(|service| missing.iter().all(|(other, _)| other != service));
+    let services: Vec<&str> = services.map(|service| service.kind.word()).collect();
+    if !services.is_empty() {
+        say(format!("Each worktree gets a throwaway {}.", services.join(" and ")));
+    }
+    if !recipe.gates.is_empty() {
+        say(format!("Gates: {}.", text::list(recipe.gates.iter().map(|gate| text::line(&gate.to_string(), 160)))));
+    }
+    if recipe.lacks_test_command {
+        say("No tests were found, so the first task sets some up.".into());
+    }
+}
+
+impl Refusal {
+    fn red(recipe: Recipe, red: Red) -> Self {
+        Self { red: Some((recipe, red)), ..Self::default() }
+    }
 }

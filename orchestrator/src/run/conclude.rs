@@ -85,10 +85,7 @@ pub async fn release_held(site: &Site, number: u32, watch: &Watch) -> Result<()>
             Some(Condition::Date(date)) => date <= Time::now(),
             Some(Condition::Command(command)) => {
                 let worktree = workshop.furnish(number, Use::Gate, &tip, &project.repo.tree(&tip)?).await?;
-                workshop
-                    .run(&worktree, Use::Gate, &Gate { name: "condition".into(), command: command.into() }, watch)
-                    .await?
-                    .is_none()
+                workshop.run(&worktree, Use::Gate, &Gate::new("condition", command), watch).await?.is_none()
             }
             _ => false,
         };

@@ -1,11 +1,15 @@
 //! A run from start to finish: take the lock, recover, check, plan, dispatch, and sum up.
 
 mod base;
+mod cause;
+mod choose;
 mod conclude;
 pub mod control;
 mod dispatcher;
+mod init;
 mod journal;
 mod lock;
+mod missing;
 mod notify;
 mod options;
 mod preflight;
@@ -20,6 +24,7 @@ use store::queue::{Filing, Status};
 use store::{TaskId, Time, Usd, problem, text};
 
 pub(crate) use conclude::release_held;
+pub use init::{Saved, init, propose};
 pub use lock::Lock;
 pub use options::Options;
 pub use preflight::doctor;

@@ -15,7 +15,7 @@ const METERED_BUDGET: Usd = Usd(20.0);
 pub struct Options {
     pub scope: Scope,
     pub jobs: Option<u32>,
-    pub test: Option<String>,
+    pub test: Option<store::ledger::Gate>,
     pub budget: Option<Usd>,
     /// Per cent of the week in a day.
     pub quota: Option<f64>,
@@ -23,6 +23,8 @@ pub struct Options {
     pub lasting: Option<Minutes>,
     pub watch: bool,
     pub repair: bool,
+    /// Look for the gates of the whole project, whatever an earlier preflight has found.
+    pub afresh: bool,
 }
 
 impl Options {

@@ -1,10 +1,9 @@
 //! Everything that can be found wrong while the user is still at the keyboard.
 
 use std::rc::Rc;
-use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex::Regex;
+use recipe::Recipe;
 use store::ledger::Run;
 use store::queue::{Filing, Priority, Spec};
 use store::{Time, problem, text};
@@ -13,21 +12,16 @@ use super::base::check_base;
 use super::{Lock, Notice, Options, Watcher, recover};
 use crate::Project;
 use crate::agent::{Account, Crew};
-use crate::gate::{Passed, Recipe};
+use crate::gate::Passed;
 use crate::land::Branch;
-use crate::process::Environment;
 use crate::settings;
 use crate::work::{Site, Use, Workshop};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];
 
-static DATABASE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\s*(?:export\s+)?([\w.]+)\W{1,4}(?:jdbc:)?(?:postgres(?:ql)?|mysql|mariadb|mongodb|rediss?|mssql|sqlserver|cockroachdb|libsql|clickhouse)(?:\+\w+)?://").unwrap()
-});
-
 const TEST_SETUP: &str = "This project has no test command, so nothing can judge the work that is queued. Set one up, with the usual \
     tools of its language, and with at least one real test of what exists. If there is no code yet, make the smallest skeleton that \
-    the queued tasks can build on. It must run by `cargo test`, `go test`, a `test` script in package.json, `pytest`, or `make test`. \
+    the queued tasks can build on. It must run by the language's usual command, a `test` script in package.json, or `make test`. \
     Add a .gitignore for build output.";
 
 struct Findings {
@@ -47,6 +41,10 @@ pub(super) async fn start(
 ) -> Result<(Site, Run)> {
     let (project, crew) = (workshop.project.clone(), Crew::new(workshop.clone()).await?);
     let Findings { account, mut branch, recipe, base } = check(&workshop, options, watcher).await?;
+    workshop.remember_recipe(&recipe)?;
+    for moved in branch.clear_the_way(&project, &lock).await? {
+        watcher.notice(Notice::Warning(&moved));
+    }
     if let Ok(passed) = &base {
         branch = branch.advance(&project, &lock, &branch.tip, passed).await?;
     }
@@ -56,7 +54,7 @@ pub(super) async fn start(
         branch: branch.name(),
         gates,
         metered,
-        test: options.test.clone(),
+        test: options.test.as_ref().map(|test| test.command.clone()),
         ..Run::default()
     };
     store.begin_run(&mut run)?;
@@ -100,16 +98,15 @@ pub(super) async fn start(
 /// The same checks as a run's, with nothing started or moved.
 pub async fn doctor(project: Rc<Project>, options: &Options, watcher: Rc<dyn Watcher>) -> Result<()> {
     let lock = Lock::take(&project)?;
-    let workshop = Workshop::open(project.clone(), project.settings()?).await?;
+    let workshop = Rc::new(Workshop::open(project.clone(), project.settings()?).await?);
     prompts::Templates::load(&project.repo.root)?;
     recover(&workshop, &lock).await?;
     check(&workshop, options, &watcher).await.map(drop)
 }
 
-async fn check(workshop: &Workshop, options: &Options, watcher: &Rc<dyn Watcher>) -> Result<Findings> {
+async fn check(workshop: &Rc<Workshop>, options: &Options, watcher: &Rc<dyn Watcher>) -> Result<Findings> {
     let (project, say) = (&workshop.project, |text: &str| watcher.notice(Notice::Info(text)));
     project.repo.branch()?;
-    refuse_databases(workshop)?;
     if workshop.is_disk_low() {
         let cause = format!("the disk has less than {} MB free", workshop.settings.limits.free_space_mb);
         return Err(problem(cause, "free some space (`nightloop clean` helps), or lower `limits.free_space_mb`"));
@@ -161,34 +158,6 @@ async fn check_git(workshop: &Workshop, watcher: &dyn Watcher) -> Result<()> {
             "uncommitted changes are left alone, and agents do not see them: {}",
             text::few(&changed, 4)
         )));
-    }
-    Ok(())
-}
-
-/// Tests empty the database that they are pointed at.
-fn refuse_databases(workshop: &Workshop) -> Result<()> {
-    let (settings, environment) = (&workshop.settings, Environment::without_forge(&workshop.project.state));
-    let inherited =
-        environment.variables().map(|(name, value)| format!("{}={}\n", name.display(), value.display())).collect();
-    let copied = workshop
-        .copies
-        .iter()
-        .filter(|name| !name.ends_with(".md"))
-        .map(|name| (&**name, text::read(&workshop.project.repo.root.join(name)).unwrap_or_default()));
-    for (place, text) in
-        [("your environment", inherited)].into_iter().chain(copied).filter(|_| !settings.confine.allow_database)
-    {
-        if let Some(found) = DATABASE.captures_iter(&text).find(|found| !settings.env.contains_key(&found[1])) {
-            let hint = format!(
-                "in {}, give each worktree its own under [env], as in {} = \"postgres://localhost/test_{{slot}}\", or set `confine.allow_database = true`",
-                settings::FILE,
-                &found[1]
-            );
-            return Err(problem(
-                format!("agents and tests would get the database in {}, from {place}", &found[1]),
-                hint,
-            ));
-        }
     }
     Ok(())
 }

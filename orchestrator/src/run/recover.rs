@@ -21,6 +21,7 @@ pub(crate) async fn recover(workshop: &Workshop, _: &Lock) -> Result<()> {
     let died = store.last_run()?.filter(|run| run.ended.is_none());
     keeper::end_orphans(&project.state);
     remove_stale_locks(project);
+    crate::prepare::remove_abandoned(&project.state);
 
     crate::morning::settle_rejection(project)?;
     settle_pending(project)?;
@@ -52,6 +53,7 @@ pub(crate) async fn recover(workshop: &Workshop, _: &Lock) -> Result<()> {
             })?;
         }
     }
+    leave_hidden_worktrees(workshop).await?;
     store.atomically(|| {
         for task in store.task_page(&Filter { status: Some(Status::Running), ..Filter::default() }, u32::MAX)? {
             store.set_status(task.id, Status::Todo, None)?;
@@ -62,6 +64,26 @@ pub(crate) async fn recover(workshop: &Workshop, _: &Lock) -> Result<()> {
             store.save_run(&run)
         })
     })
+}
+
+/// Version 0.1.0 kept every worktree in the state folder. Once their work is saved, they are made again elsewhere.
+async fn leave_hidden_worktrees(workshop: &Workshop) -> Result<()> {
+    let (project, old) = (&workshop.project, workshop.project.worktrees());
+    if project.worktrees_in_plain_sight().is_none_or(|new| new == old) {
+        return Ok(());
+    }
+    let worktrees: Vec<Worktree> = pool(project).into_iter().map(|number| Worktree::at(project, number)).collect();
+    for worktree in &worktrees {
+        let is_held = workshop.bench(worktree.number)?.is_some_and(|bench| bench.holder.is_some());
+        if is_held
+            || (worktree.number == crate::morning::TRY_WORKTREE && crate::morning::has_edits(project, worktree).await?)
+        {
+            return Ok(());
+        }
+    }
+    worktrees.iter().try_for_each(|worktree| workshop.discard(worktree))?;
+    remove_folder(&old)?;
+    workshop.link_siblings(&[])
 }
 
 /// Only nightloop writes in these places, and nothing of its own is running now.
@@ -82,7 +104,7 @@ fn remove_stale_locks(project: &Project) {
 
 /// The numbers of the worktrees that exist.
 fn pool(project: &Project) -> Vec<u32> {
-    let entries = project.state.join("worktrees").read_dir().into_iter().flatten().flatten();
+    let entries = project.worktrees().read_dir().into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("nightloop-")?.parse().ok()).collect()
 }
 
@@ -100,7 +122,9 @@ pub async fn clean(project: Rc<Project>) -> Result<String> {
             removed += 1;
         }
     }
-    ["cache", "tmp"].iter().try_for_each(|folder| remove_folder(&project.state.join(folder)))?;
+    remove_folder(&project.state.join("cache"))?;
+    // These stay if anything else is in them.
+    let _ = project.worktrees_in_plain_sight().map(|own| own.ancestors().take(2).try_for_each(std::fs::remove_dir));
     let logs = text::count(prune_logs(&project.state), "old log");
     Ok(format!(
         "Removed {}, their caches and {logs}. Unlanded work stays on its refs.{kept}",

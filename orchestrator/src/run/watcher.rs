@@ -8,6 +8,9 @@ use store::{JobId, TaskId, Usd};
 pub enum Notice<'a> {
     Info(&'a str),
     Warning(&'a str),
+    /// What the preflight has begun to run, and a line that it has printed.
+    Trying(&'a str),
+    Printed(&'a str),
     /// With its task's title.
     Started(&'a JobRecord, &'a str),
     Doing(JobId, &'a str, Usd),

@@ -76,7 +76,8 @@ impl Site {
             worktree.put(AGENT_SETTINGS, project.repo.read(&base, AGENT_SETTINGS).as_ref().map(String::as_bytes))?;
         }
         // If the set-up fails, that is for the developer to mend, and for the gates to insist on.
-        workshop.set_up(&worktree, Use::Agent, watch).await?;
+        let recipe = self.recipe.borrow().clone();
+        let _serving = workshop.set_up(&worktree, Use::Agent, &recipe, watch).await?;
         project.store.durably(|| workshop.note_bench(job.worktree, |bench| bench.holder = Some((task.id, base))))?;
 
         let assignment = Assignment {

@@ -12,6 +12,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::Result;
+use recipe::Recipe;
 use serde::de::DeserializeOwned;
 use store::{RunId, text};
 
@@ -21,7 +22,6 @@ pub(crate) use watch::{Signal, Watch};
 pub(crate) use workshop::{Use, Workshop};
 
 use crate::agent::{Crew, Reply};
-use crate::gate::Recipe;
 use crate::git::{Commit, Tree};
 use crate::land::Branch;
 use crate::process::Interrupted;

@@ -26,9 +26,11 @@ impl Site {
         } else {
             worktree = workshop.furnish(job.worktree, Use::Agent, &work.base, &project.repo.tree(&work.head)?).await?;
         }
+        let mut _serving = None;
         if probing {
             workshop.note_bench(job.worktree, |bench| bench.shows = None)?;
-            workshop.set_up(&worktree, Use::Agent, watch).await?;
+            let recipe = self.recipe.borrow().clone();
+            _serving = workshop.set_up(&worktree, Use::Agent, &recipe, watch).await?.ok();
         }
         let earlier = progress.review.as_ref().filter(|_| !probing);
         let ((files, ..), whole, since) = tokio::try_join!(
@@ -37,10 +39,11 @@ impl Site {
             self.diff_since(earlier.map(|(old, _)| old), work)
         )?;
         let diff = trim_diff(since.as_ref().unwrap_or(&whole), DIFF_BYTES);
-        let full_diff = (diff != whole).then(|| workshop.temp_folder(&worktree).join("change.diff"));
+        let temp = workshop.temp_folder(&worktree)?;
+        let full_diff = (diff != whole).then(|| temp.join("change.diff"));
         if let Some(path) = &full_diff {
-            crate::process::remove_folder(&workshop.temp_folder(&worktree))?;
-            std::fs::create_dir_all(workshop.temp_folder(&worktree))?;
+            crate::process::remove_folder(&temp)?;
+            workshop.make_temp_folder(&worktree)?;
             std::fs::write(path, &whole)?;
         }
         let mut conversation = Conversation::new();

@@ -1,10 +1,10 @@
 //! Puts changes on top of each other, with lock files regenerated rather than sent to a model.
 
 use anyhow::Result;
+use recipe::lock_command;
 use store::ledger::Gate;
 
 use super::{Use, Watch, Workshop};
-use crate::gate::lock_command;
 use crate::git::{Commit, Merge, Tree};
 use crate::schedule::Work;
 
@@ -64,11 +64,7 @@ impl Stack<'_> {
             return Ok(merge);
         }
         for command in commands {
-            if self
-                .workshop
-                .run(&worktree, self.purpose, &Gate { name: "lock file".into(), command }, self.watch)
-                .await?
-                .is_some()
+            if self.workshop.run(&worktree, self.purpose, &Gate::new("lock file", command), self.watch).await?.is_some()
             {
                 return Ok(merge);
             }

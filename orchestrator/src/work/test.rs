@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use prompts::Evidence;
+use recipe::{Proposal, Recipe};
 use store::queue::{Filing, Spec};
 
 use super::{Site, Stack, Use, Watch};
-use crate::gate::{Inspection, Passed, Recipe, Red, UNTESTED, detect, inspect};
+use crate::gate::{Inspection, Passed, Red, UNTESTED, files_of, inspect, with_settings};
 use crate::git::{Commit, Merge, Tree};
 use crate::schedule::{Job, Outcome, Subject};
 
-const NO_TEST_COMMAND: &str = "No test command was found. Nightloop looks for Cargo.toml, go.mod, a `test` script in package.json, \
-    pytest files, or a `test` rule in a Makefile or justfile.";
+const NO_TEST_COMMAND: &str = "No test command was found. Nightloop looks for the language's usual manifest beside the \
+    tests, a `test` script in package.json, or a `test` rule in a Makefile or justfile.";
 
 /// A change that is worth a run of the gates.
 struct Screened {
@@ -41,7 +42,7 @@ impl Site {
         let Some(tree) = together(&stack, group, &changes[0].tree).await? else {
             return fail("The changes conflict with each other.".into());
         };
-        let recipe = self.recipe_for(job.worktree, tip, &tree).await?;
+        let recipe = self.recipe_for(&tree).await?;
         if recipe.lacks_test_command && changes.iter().any(|change| change.sets_up_tests) {
             return fail(NO_TEST_COMMAND.into());
         }
@@ -105,14 +106,24 @@ impl Site {
     }
 
     /// The run's gates. While they include no tests, those that `tree` brings are added.
-    pub(crate) async fn recipe_for(&self, worktree: u32, tip: &Commit, tree: &Tree) -> Result<Recipe> {
-        let mut recipe = self.recipe.borrow().clone();
-        if recipe.lacks_test_command {
-            let tests = detect(&self.workshop.furnish(worktree, Use::Gate, tip, tree).await?.path).tests;
-            recipe.lacks_test_command = tests.is_empty();
-            recipe.gates.splice(0..0, tests);
+    pub(crate) async fn recipe_for(&self, tree: &Tree) -> Result<Recipe> {
+        let recipe = self.recipe.borrow().clone();
+        if !recipe.lacks_test_command {
+            return Ok(recipe);
         }
-        Ok(recipe)
+        let (files, machine) = (files_of(&self.workshop.project, tree).await?, self.workshop.machine());
+        let mut proposal = Proposal::detect(&files, &machine);
+        // The preflight has seen what the base's commands do, so they count only once there are tests for them to run.
+        if !proposal.has_tests() {
+            proposal.tests.clear();
+        }
+        let mut tests = proposal.likely_tests();
+        if tests.gates.is_empty() {
+            return Ok(recipe);
+        }
+        tests.setup = recipe::setup::complete([tests.setup, recipe.setup].concat());
+        tests.gates.extend(recipe.gates);
+        Ok(with_settings(Recipe { lacks_tests: recipe.lacks_tests, ..tests }, &self.workshop.settings))
     }
 
     pub(crate) fn file_flake(&self, passed: &Passed) -> Result<()> {

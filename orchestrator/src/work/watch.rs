@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use store::{JobId, RunId, Usd};
@@ -28,13 +29,55 @@ pub struct Watch {
     log: RefCell<Option<Log>>,
     cost: Cell<Usd>,
     listener: Box<dyn Fn(Signal)>,
+    /// Hears each line that a command prints.
+    echo: Box<dyn Fn(&str)>,
+    /// While a gate runs on code that was broken on purpose: how to say so, and how long it may be silent.
+    probe: RefCell<Option<(String, Duration)>>,
+}
+
+/// Ends a probe when it is dropped.
+pub struct Probing<'a>(&'a Watch);
+
+impl Drop for Probing<'_> {
+    fn drop(&mut self) {
+        self.0.probe.take();
+    }
 }
 
 impl Watch {
     pub fn new(project: &Project, run: Option<RunId>, job: Option<JobId>, listener: impl Fn(Signal) + 'static) -> Self {
         let log_path = job.map_or_else(|| project.state.join("logs/checks.log"), |job| project.log_path(job));
         let (cancel, log, cost) = Default::default();
-        Self { cancel, log_path, run, job, log, cost, listener: Box::new(listener) }
+        Self {
+            cancel,
+            log_path,
+            run,
+            job,
+            log,
+            cost,
+            listener: Box::new(listener),
+            echo: Box::new(|_| {}),
+            probe: RefCell::default(),
+        }
+    }
+
+    pub fn echoing(self, echo: impl Fn(&str) + 'static) -> Self {
+        Self { echo: Box::new(echo), ..self }
+    }
+
+    pub fn probing(&self, remark: String, patience: Duration) -> Probing<'_> {
+        self.probe.replace(Some((remark, patience)));
+        Probing(self)
+    }
+
+    /// How long a command may be silent, where that is less than the settings allow.
+    pub fn patience(&self) -> Duration {
+        self.probe.borrow().as_ref().map_or(Duration::MAX, |(_, patience)| *patience)
+    }
+
+    pub fn printed(&self, line: &str) {
+        self.log(line);
+        (self.echo)(line);
     }
 
     /// For work that is no job of a run.
@@ -53,7 +96,8 @@ impl Watch {
     }
 
     pub fn doing(&self, action: &str) {
-        (self.listener)(Signal::Doing(store::text::line(action, 160)));
+        let remark = self.probe.borrow().as_ref().map(|(remark, _)| format!(", {remark}")).unwrap_or_default();
+        (self.listener)(Signal::Doing(store::text::line(action, 160) + &remark));
     }
 
     pub fn cost(&self) -> Usd {

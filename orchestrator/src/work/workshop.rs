@@ -1,22 +1,26 @@
-//! The pool of worktrees, and what commands find in them: files, set-up, environment and confinement.
+//! The pool of worktrees, and the files that commands find in them.
 
-use std::collections::BTreeSet;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use recipe::Recipe;
 use serde::{Deserialize, Serialize};
 use store::ledger::Gate;
 use store::{TaskId, problem, text};
 
 use super::Watch;
 use crate::Project;
-use crate::gate::{Red, SETUP_INPUTS, detect};
+use crate::gate::Red;
 use crate::git::{Commit, Tree, Worktree};
-use crate::process::confine::{POLICY, Policy};
-use crate::process::{Environment, machine, remove_folder};
+use crate::prepare::{Checkout, Installed, Place, Reach, Serving, TempRoot};
+use crate::process::network::Network;
+use crate::process::{confine, machine, remove_folder};
 use crate::project::home;
-use crate::settings::{Confinement, Settings};
+use crate::settings::{Confinement, NetworkMode, Settings};
 
 /// The user's own rules for agents, which are often not committed.
 const LOCAL_RULES: &[&str] =
@@ -44,8 +48,7 @@ pub struct Bench {
     pub shows: Option<Commit>,
     /// An agent has been there, so its ignored files cannot be trusted.
     by_agent: bool,
-    /// The digest of the set-up that last succeeded there.
-    setup: Option<String>,
+    pub installed: Installed,
 }
 
 pub struct Workshop {
@@ -53,7 +56,23 @@ pub struct Workshop {
     pub settings: Settings,
     /// The files that are copied from the checkout.
     pub copies: Vec<String>,
+    /// More of them, for as long as the preflight looks for what a failing gate lacks.
+    pub lent: RefCell<Vec<String>>,
+    pub checkout: Checkout,
+    pub reach: Reach,
+    pub places: RefCell<BTreeMap<u32, Place>>,
+    /// The port on which agents reach the run.
+    pub desk_port: Cell<Option<u16>>,
+    /// While this is set, commands reach no other machine.
+    pub is_cut_off: Rc<Cell<bool>>,
+    /// The kinds of server that did not start in the preflight, each with the reason.
+    pub broken_services: RefCell<BTreeMap<&'static str, String>>,
+    /// Held for reading by gates that run side by side, and for writing by one that needs a port to itself.
+    pub gate_turns: tokio::sync::RwLock<()>,
+    pub creating_data: tokio::sync::Mutex<()>,
     creating: tokio::sync::Mutex<()>,
+    has_private_networks: OnceCell<bool>,
+    temp_root: OnceCell<TempRoot>,
 }
 
 impl Workshop {
@@ -72,9 +91,74 @@ impl Workshop {
                 "install dependencies with `setup` instead",
             ));
         }
-        let workshop = Self { project, settings, copies, creating: Default::default() };
+        let checkout = Checkout::survey(&project, &copies).await?;
+        let workshop = Self {
+            reach: Reach::survey(&project, &settings, &checkout),
+            project,
+            settings,
+            copies,
+            checkout,
+            lent: Default::default(),
+            places: Default::default(),
+            desk_port: Default::default(),
+            is_cut_off: Default::default(),
+            broken_services: Default::default(),
+            gate_turns: Default::default(),
+            creating_data: Default::default(),
+            creating: Default::default(),
+            has_private_networks: Default::default(),
+            temp_root: Default::default(),
+        };
         workshop.write_git_rules()?;
+        workshop.link_siblings(&[])?;
         Ok(workshop)
+    }
+
+    /// Makes `../NAME` lead from a worktree to where it does from the checkout, for the settings' names and `more`.
+    pub fn link_siblings(&self, more: &[String]) -> Result<()> {
+        let folder = self.project.worktrees();
+        let named = self.settings.siblings.iter().map(|path| path.trim_start_matches("../").trim_end_matches('/'));
+        let wanted: Vec<PathBuf> = named.chain(more.iter().map(String::as_str)).map(|name| folder.join(name)).collect();
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        for link in folder.read_dir()?.flatten().map(|entry| entry.path()) {
+            if link.is_symlink() && !wanted.contains(&link) {
+                std::fs::remove_file(link)?;
+            }
+        }
+        for link in wanted.iter().filter(|link| link.symlink_metadata().is_err()) {
+            std::os::unix::fs::symlink(
+                self.project.repo.root.with_file_name(link.file_name().unwrap_or_default()),
+                link,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Whether commands are kept from the user's servers.
+    pub fn guards_ports(&self) -> bool {
+        self.settings.confine.mode != Confinement::Off && !self.settings.confine.allow_database
+    }
+
+    /// Whether each worktree has a network of its own. Many machines forbid that, and the only way to know is to try.
+    pub fn has_private_networks(&self) -> bool {
+        let is_wanted = self.guards_ports() && self.settings.confine.network == NetworkMode::Private;
+        is_wanted && *self.has_private_networks.get_or_init(|| Network::open(&[], Rc::default()).is_ok())
+    }
+
+    pub fn refuse_unguarded_databases(&self, recipe: &Recipe) -> Result<()> {
+        let is_guarded = self.has_private_networks() || (self.guards_ports() && confine::can_close_ports());
+        if is_guarded || self.settings.confine.allow_database {
+            Ok(())
+        } else {
+            self.reach.refuse_databases(&recipe.services)
+        }
+    }
+
+    pub fn temp_root(&self) -> Result<&Path> {
+        if self.temp_root.get().is_none() {
+            let _ = self.temp_root.set(TempRoot::create(&self.project.state)?);
+        }
+        Ok(self.temp_root.get().map_or(Path::new(""), TempRoot::path))
     }
 
     /// Ours take the place of the user's global ignore and attribute files, so they start with those.
@@ -93,8 +177,8 @@ impl Workshop {
             .iter()
             .flat_map(|name| ["", ".md", ".txt", ".rst"].map(|end| format!("{name}{end} merge=union\n")));
         for (name, setting, usual, ours) in [
-            ("excludes", "core.excludesFile", "ignore", BUILD_OUTPUT.to_owned() + &copies.collect::<String>()),
-            ("attributes", "core.attributesFile", "attributes", changelogs.collect()),
+            ("excludes", "core.excludesfile", "ignore", BUILD_OUTPUT.to_owned() + &copies.collect::<String>()),
+            ("attributes", "core.attributesfile", "attributes", changelogs.collect()),
         ] {
             let theirs = self
                 .project
@@ -138,20 +222,22 @@ impl Workshop {
             let turn = self.creating.lock().await;
             worktree.create(&self.project, base).await?;
             drop(turn);
+            worktree.start_from_checkout(&self.project, tree).await?;
             worktree.check_out(&self.project, base, tree).await?;
         }
         self.note_bench(number, |bench| bench.by_agent |= purpose == Use::Agent)?;
-        remove_folder(&self.temp_folder(&worktree))?;
+        remove_folder(&self.temp_folder(&worktree)?)?;
         self.copy_in(&worktree, base)?;
         Ok(worktree)
     }
 
     /// Also undoes what an agent did to its local settings, which are ignored and so in no diff.
     pub fn copy_in(&self, worktree: &Worktree, base: &Commit) -> Result<()> {
-        let repo = &self.project.repo;
+        let (repo, lent) = (&self.project.repo, self.lent.borrow());
         for name in self
             .copies
             .iter()
+            .chain(&*lent)
             .map(String::as_str)
             .chain([LOCAL_SETTINGS])
             .filter(|name| repo.entry(base, name).is_none())
@@ -165,94 +251,30 @@ impl Workshop {
         Ok(())
     }
 
-    pub fn setup_command(&self, worktree: &Worktree) -> Option<String> {
-        let detected = || {
-            let found = detect(&worktree.path);
-            let fetch = found.fetch.into_iter().filter(|_| self.settings.confine.mode == Confinement::Strict);
-            Some(fetch.chain(found.setup).collect::<Vec<_>>().join(" && "))
-        };
-        self.settings.setup.clone().or_else(detected).filter(|command| !command.is_empty())
-    }
-
-    /// Runs the set-up if its inputs have changed, then the reset command.
-    pub async fn set_up(&self, worktree: &Worktree, purpose: Use, watch: &Watch) -> Result<Option<Red>> {
-        if let Some(command) = self.setup_command(worktree) {
-            let named = self
-                .settings
-                .setup_inputs
-                .iter()
-                .map(String::as_str)
-                .chain(command.split_whitespace().filter(|word| !word.starts_with('/')));
-            let inputs = SETUP_INPUTS
-                .iter()
-                .copied()
-                .chain(named)
-                .map(|name| worktree.path.join(name))
-                .filter(|path| path.is_file());
-            let digests: Vec<String> =
-                inputs.map(|path| text::digest(std::fs::read(path).unwrap_or_default())).collect();
-            let digest = Some(text::digest(format!("{command} {digests:?}")));
-            if self.bench(worktree.number)?.is_none_or(|bench| bench.setup != digest) {
-                self.note_bench(worktree.number, |bench| bench.setup = None)?;
-                if let Some(red) = self.run(worktree, purpose, &Gate { name: "set-up".into(), command }, watch).await? {
-                    return Ok(Some(red));
-                }
-                self.ignore_output(worktree).await?;
-                self.note_bench(worktree.number, |bench| bench.setup = digest)?;
-            }
+    /// Starts the worktree's servers, brings its set-up up to date, and runs the reset command.
+    pub async fn set_up(
+        &self,
+        worktree: &Worktree,
+        purpose: Use,
+        recipe: &Recipe,
+        watch: &Watch,
+    ) -> Result<Result<Serving, Red>> {
+        let serving = self.serve(worktree, purpose, recipe, watch).await?;
+        let mut red = self.install(worktree, purpose, recipe, watch).await?;
+        if let Some(command) = self.settings.reset.as_ref().filter(|_| red.is_none()) {
+            red = self.run(worktree, purpose, &Gate::new("reset", command), watch).await?;
         }
-        match self.settings.reset.clone() {
-            Some(command) => self.run(worktree, purpose, &Gate { name: "reset".into(), command }, watch).await,
-            None => Ok(None),
-        }
+        Ok(red.map_or(Ok(serving), Err))
     }
 
     /// What the set-up wrote is nobody's change, and must outlast the next checkout.
-    async fn ignore_output(&self, worktree: &Worktree) -> Result<()> {
-        let written = worktree.untracked().await?;
+    pub async fn ignore_output(&self, worktree: &Worktree) -> Result<()> {
+        let mut written = worktree.untracked().await?;
+        written.retain(|name| !self.lent.borrow().contains(name));
         let mut known: BTreeSet<String> = self.project.store.fact(SETUP_OUTPUT)?.unwrap_or_default();
         known.extend(written.into_iter().take(MOST_COPIES));
         self.project.store.set_fact(SETUP_OUTPUT, &known)?;
         self.write_git_rules()
-    }
-
-    pub fn temp_folder(&self, worktree: &Worktree) -> PathBuf {
-        self.project.state.join(format!("tmp/{}", worktree.number))
-    }
-
-    /// Gates have caches of their own, so that an agent's edit to a dependency cannot turn one green.
-    fn cache_folder(&self, purpose: Use) -> PathBuf {
-        self.project.state.join(if purpose == Use::Gate { "cache/gates" } else { "cache/agents" })
-    }
-
-    pub fn policy(&self, worktree: &Worktree, purpose: Use) -> Policy {
-        Policy::new(&self.settings, [worktree.path.clone(), self.temp_folder(worktree), self.cache_folder(purpose)])
-    }
-
-    pub fn environment(&self, worktree: &Worktree, purpose: Use) -> Result<Environment> {
-        let (temp, cache) = (self.temp_folder(worktree), self.cache_folder(purpose));
-        std::fs::create_dir_all(&temp)?;
-        // Cargo keeps its registry settings in the folder that is being replaced.
-        let cargo = std::env::var_os("CARGO_HOME").map_or_else(|| home().join(".cargo"), PathBuf::from);
-        std::fs::create_dir_all(cache.join("cargo"))?;
-        let _ = std::os::unix::fs::symlink(cargo.join("config.toml"), cache.join("cargo/config.toml"));
-
-        let mut environment = Environment::without_forge(&self.project.state);
-        environment.use_caches(&cache, &worktree.path);
-        // `git status` and `git diff` pass large files through a filter that stores them.
-        environment.git_config("lfs.storage", temp.join("lfs"));
-        let slot = worktree.number.to_string();
-        environment
-            .set("TMPDIR", &temp)
-            .set("NIGHTLOOP_SLOT", &slot)
-            .set("PWD", &worktree.path)
-            .set("POETRY_VIRTUALENVS_IN_PROJECT", "true");
-        environment.remove(&["NIGHTLOOP_TASK", "NIGHTLOOP_ROLE", crate::agent::desk::ADDRESS]);
-        for (name, value) in &self.settings.env {
-            environment.set(name, value.replace("{slot}", &slot));
-        }
-        environment.set(POLICY, serde_json::to_string(&self.policy(worktree, purpose))?);
-        Ok(environment)
     }
 
     pub fn is_disk_low(&self) -> bool {

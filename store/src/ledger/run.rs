@@ -16,6 +16,25 @@ const KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 pub struct Gate {
     pub name: String,
     pub command: String,
+    /// Where it runs, if not at the root.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub folder: String,
+}
+
+impl Gate {
+    /// One that runs at the root.
+    pub fn new(name: impl Into<String>, command: impl Into<String>) -> Self {
+        Self { name: name.into(), command: command.into(), folder: String::new() }
+    }
+}
+
+impl std::fmt::Display for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.folder.as_str() {
+            "" => write!(f, "{} (`{}`)", self.name, self.command),
+            folder => write!(f, "{} (`{}` in {folder})", self.name, self.command),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
