@@ -147,6 +147,22 @@ impl Rig {
         String::from_utf8(self.command("git").args(words.split(' ')).output().unwrap().stdout).unwrap().trim().into()
     }
 
+    /// Runs shell lines in the checkout, as the user would.
+    #[track_caller]
+    pub fn shell(&self, lines: &str) {
+        let output = self.command("sh").args(["-ec", lines]).output().unwrap();
+        assert!(output.status.success(), "{lines}\n{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    /// The live processes that a run in this rig has started, known by its state folder in their environment.
+    pub fn processes(&self) -> Vec<PathBuf> {
+        let mark = format!("NIGHTLOOP_OWNER={}", self.root.display());
+        let is_ours = |process: &PathBuf| {
+            String::from_utf8_lossy(&std::fs::read(process.join("environ")).unwrap_or_default()).contains(&mark)
+        };
+        Path::new("/proc").read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(is_ours).collect()
+    }
+
     /// Runs nightloop, checks its exit code, and returns all that it printed.
     #[track_caller]
     pub fn exits(&self, code: i32, arguments: &[&str]) -> String {

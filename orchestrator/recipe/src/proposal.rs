@@ -315,7 +315,7 @@ fn language_of(command: &str) -> Option<&'static str> {
 
 fn stays_here(gate: &Gate, files: &Files) -> bool {
     let read = |path: &str| files.read(path);
-    let behind = Definition::of([(gate.folder.clone(), gate.command.clone())], &read).text(&read);
+    let behind = Definition::text_behind(&gate.folder, &gate.command, &read);
     let ships = |text: &str| setup::installer(text).is_none() && is_outward(text);
     [&gate.command, &behind].iter().all(|text| !ships(text) && !needs_containers(text))
 }

@@ -7,6 +7,8 @@ use crate::part::is_test;
 
 const INTERPRETERS: &[&str] =
     &["sh", "bash", "zsh", "dash", "source", ".", "python", "python3", "node", "tsx", "ts-node", "ruby", "perl"];
+/// How many scripts and rules deep a command is followed.
+const DEEPEST: usize = 6;
 const WRAPPERS: &[&str] = &["exec", "env", "time", "uv", "poetry", "npx", "run", "then", "do", "if", "!"];
 
 /// What some commands lead to: whole scripts, and single entries of files that hold other things too.
@@ -51,8 +53,26 @@ impl Definition {
         definition
     }
 
+    /// All the shell that `command` leads to from `folder`, through scripts and the prerequisites of rules too.
+    pub(crate) fn text_behind(folder: &str, command: &str, read: &dyn Fn(&str) -> Option<String>) -> String {
+        let mut commands = BTreeSet::from([command.to_owned()]);
+        for _ in 0..DEEPEST {
+            let definition = Self::of(commands.iter().map(|command| (folder.to_owned(), command.clone())), read);
+            let (known, text) = (commands.len(), definition.text(read));
+            let rules = definition.entries.iter().filter(|(file, ..)| !file.ends_with(".json"));
+            let heads = rules.filter_map(|(.., rule)| rule.as_ref()?.lines().next()?.split_once(':'));
+            let prerequisites = heads.flat_map(|(_, names)| names.split_whitespace());
+            commands.extend(prerequisites.flat_map(|name| [format!("make {name}"), format!("just {name}")]));
+            commands.extend(text.lines().map(|line| line.replace("$(MAKE)", "make")));
+            if commands.len() == known {
+                return text;
+            }
+        }
+        commands.into_iter().collect::<Vec<_>>().join("\n")
+    }
+
     /// The text of its entries and of those of its scripts that are shell, without comments.
-    pub(crate) fn text(&self, read: &dyn Fn(&str) -> Option<String>) -> String {
+    fn text(&self, read: &dyn Fn(&str) -> Option<String>) -> String {
         let is_shell = |path: &str, text: &str| {
             path.ends_with("sh")
                 || text.lines().next().is_some_and(|line| line.starts_with("#!") && line.contains("sh"))

@@ -1,7 +1,9 @@
 //! One worktree of the pool: putting a tree into it, and taking its files into a commit.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -93,6 +95,18 @@ impl Worktree {
 
     pub fn remove(&self) -> Result<()> {
         [&self.git_dir, &self.path].into_iter().try_for_each(|folder| crate::process::remove_folder(folder))
+    }
+
+    /// Python reuses what it has compiled if a file's size and its time in whole seconds are the same. So a file must
+    /// not be replaced within the second in which the last checkout wrote it.
+    pub async fn wait_for_next_second(&self) {
+        let written = self.git_dir.join("index").metadata().map(|about| about.mtime());
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        if let Some(next) = written.ok().and_then(|second| u64::try_from(second + 1).ok()) {
+            // The clock by which files are stamped lags by up to a tick.
+            let wait = (Duration::from_secs(next) + Duration::from_millis(15)).saturating_sub(now);
+            tokio::time::sleep(wait.min(Duration::from_secs(2))).await;
+        }
     }
 
     /// Makes the files those of `tree`, with HEAD at `base`, so that `git diff HEAD` shows the change.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::Result;
 use recipe::Recipe;
@@ -131,13 +132,15 @@ impl Workshop {
         if recipe.setup.is_empty() {
             return Ok(steps);
         }
-        let mut manifests = worktree.git.list(&["ls-files", "-z"]).await?;
-        manifests.retain(|path| recipe::is_setup_input(path));
+        let tracked = worktree.git.list(&["ls-files", "-z"]).await?;
+        let manifests: Vec<&String> = tracked.iter().filter(|path| recipe::is_setup_input(path)).collect();
         let mut digests: HashMap<String, String> = HashMap::new();
         for command in &recipe.setup {
             let (folder, _) = recipe::setup::parse(command);
             let named = command.split_whitespace().filter_map(|word| recipe::resolve(&folder, word));
-            let own = manifests.iter().filter(|path| recipe::is_within(path, &folder)).cloned();
+            // A step may also name what it makes.
+            let named = named.filter(|path| tracked.contains(path) || self.copies.contains(path));
+            let own = manifests.iter().copied().filter(|path| recipe::is_within(path, &folder)).cloned();
             let digest = |name: String| {
                 let read = |name: &String| text::digest(std::fs::read(worktree.path.join(name)).unwrap_or_default());
                 digests.entry(name).or_insert_with_key(read).clone()
@@ -217,7 +220,9 @@ impl Workshop {
             return Ok(Installed::default());
         }
         let copier = Copier { moves, movable: Some(template.movable), store: Some(store) };
+        let began = Instant::now();
         copier.run(folder.join("gates"), worktree.path.clone(), entries).await?;
+        watch.log(&format!("Copied the prepared dependencies in {:.2} s.\n", began.elapsed().as_secs_f64()));
         Ok(template.installed)
     }
 }

@@ -216,6 +216,9 @@ impl Workshop {
         }
         let usable = bench.is_some_and(|bench| purpose == Use::Agent || !bench.by_agent) && worktree.is_sound();
         self.note_bench(number, |bench| bench.shows = None)?;
+        if usable && purpose == Use::Gate && self.checkout.python.is_some() {
+            worktree.wait_for_next_second().await;
+        }
         // Whatever state a crash or an agent has left it in, a new one will do.
         if !usable || worktree.check_out(&self.project, base, tree).await.is_err() {
             self.discard(&worktree)?;

@@ -64,7 +64,7 @@ pub fn take(job: &Job, files: &Files) -> Option<Taken> {
     }
     let read = |path: &str| files.read(path);
     let stays_here = |line: &Line| {
-        let behind = Definition::of([(line.folder.clone(), line.command.clone())], &read).text(&read);
+        let behind = Definition::text_behind(&line.folder, &line.command, &read);
         // An install names packages, and one of those may well be called `coveralls`.
         let is_shipped = line.purpose != Purpose::Install && (is_outward(&line.command) || is_outward(&behind));
         let is_for_the_runner = needs_containers(&behind) || (line.purpose != Purpose::Test && administers(&behind));
