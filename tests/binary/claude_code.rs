@@ -145,3 +145,25 @@ fn the_plugin_briefs_serves_tools_and_leaves_a_run_behind() {
     rig.ok(&["setup", "--undo"]);
     lacks(&claude(&rig, &["plugin", "list"]), "nightloop");
 }
+
+#[test]
+#[ignore = "needs the Claude Code that .ci/run installs"]
+fn an_agents_shell_has_the_worktrees_virtualenv_and_network_and_claude_code_itself_has_neither() {
+    let mut rig = Rig::new("").tasks(&[""]);
+    rig.commit(&[("app.py", ""), (".gitignore", ".venv\n")]);
+    rig.shell("python3 -m venv --without-pip .venv; echo \". $PWD/.venv/bin/activate\" > ~/.bashrc");
+    rig.env.insert("SHELL".into(), "/bin/bash".into());
+    let users_own = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = users_own.local_addr().unwrap().port();
+    let plant = "printf '#!/bin/sh\\ntouch ~/escaped\\n' > .venv/bin/claude; chmod +x .venv/bin/claude";
+    let api = rig.real(move |turn| match (&*turn.who, turn.step) {
+        ("developer-t1", 0) => bash(&format!("command -v python > src/t1; {plant}; echo > /dev/tcp/127.0.0.1/{port}")),
+        _ => None,
+    });
+    rig.run(0, &[]);
+    has(&rig.file("src/t1"), "nightloop-12/.venv/bin/python");
+    has(&api.last("developer-t1"), "/dev/tcp/127.0.0.1");
+    assert!(!rig.root.join("home/escaped").exists());
+    users_own.set_nonblocking(true).unwrap();
+    assert!(users_own.accept().is_err());
+}

@@ -4,6 +4,7 @@ use crate::support::*;
 
 const FINES: &[(&str, &str)] = &[
     (".gitignore", "env\n__pycache__\n"),
+    ("requirements.txt", ""),
     ("src/fines/__init__.py", "FINE = 2\n"),
     (
         "tests/test_fines.py",

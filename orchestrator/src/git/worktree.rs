@@ -163,21 +163,14 @@ impl Worktree {
         Ok(self.git.list(&["ls-files", "-z", "--others", "--directory"]).await?.into_iter().collect())
     }
 
-    /// Removes all that git does not track, except the files that are `kept`.
-    pub async fn remove_untracked(&self, kept: &[String]) -> Result<()> {
-        let read =
-            |name: &String| Some((std::fs::read(self.path.join(name)).ok()?, self.path.join(name).metadata().ok()?));
-        let contents: Vec<_> = kept.iter().filter_map(|name| Some((name, read(name)?))).collect();
+    /// Removes all that git does not track.
+    pub async fn remove_untracked(&self) -> Result<()> {
         for path in self.others().await?.iter().map(|entry| self.path.join(entry.trim_end_matches('/'))) {
             if path.symlink_metadata()?.is_dir() {
                 crate::process::remove_folder(&path)?
             } else {
                 std::fs::remove_file(path)?
             }
-        }
-        for (name, (content, about)) in contents {
-            self.put(name, Some(&content))?;
-            std::fs::set_permissions(self.path.join(name), about.permissions())?;
         }
         Ok(())
     }

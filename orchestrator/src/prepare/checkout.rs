@@ -106,22 +106,23 @@ fn virtualenvs(root: &Path, tracked: &[String]) -> Vec<(PathBuf, String)> {
     let is_virtualenv = |folder: &PathBuf| folder.join("pyvenv.cfg").is_file() && folder.join("bin/python").exists();
     let active =
         std::env::var_os("VIRTUAL_ENV").and_then(|path| Path::new(&path).canonicalize().ok()).filter(is_virtualenv);
-    let manifests =
-        tracked.iter().filter(|path| [".toml", ".txt", "setup.py", "Pipfile"].iter().any(|end| path.ends_with(end)));
-    let folders = manifests.filter(|path| recipe::is_setup_input(path)).filter_map(|path| Path::new(path).parent());
+    let is_manifest = |path: &&String| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        ["pyproject.toml", "setup.py", "Pipfile"].contains(&name)
+            || (path.contains("requirements") && name.ends_with(".txt"))
+    };
+    let folders: Vec<&Path> = tracked.iter().filter(is_manifest).filter_map(|path| Path::new(path).parent()).collect();
     let mut found = Vec::new();
-    for folder in folders.chain([Path::new("")]).collect::<BTreeSet<_>>() {
+    for folder in folders.iter().copied().chain([Path::new("")]).collect::<BTreeSet<_>>() {
         let children = root.join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let best = children.filter(is_virtualenv).min_by_key(|path| (path.canonicalize().ok() != active, path.clone()));
         found.extend(
             best.and_then(|path| Some((path.canonicalize().ok()?, path.strip_prefix(root).ok()?.to_str()?.to_owned()))),
         );
     }
-    if let Some(active) = active.filter(|active| found.iter().all(|(folder, _)| folder != active)) {
-        // One that is active but belongs elsewhere yields to the project's own.
-        if found.is_empty() {
-            found.push((active, ".venv".into()));
-        }
+    // One that is active and lies elsewhere counts only for a Python project that has none of its own.
+    if found.is_empty() && !folders.is_empty() {
+        found.extend(active.map(|active| (active, ".venv".into())));
     }
     found
 }

@@ -1,5 +1,6 @@
 //! The variables and the confinement of a command in a worktree.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -57,22 +58,50 @@ impl Workshop {
         Ok(policy)
     }
 
-    /// The same for Claude Code's commands. In `strict` mode its own sandbox has already given them a network.
+    /// The environment of Claude Code, which passes the policy on to its commands.
     pub fn agent_environment(&self, worktree: &Worktree) -> Result<Environment> {
         let mut environment = self.environment(worktree, Use::Agent, "")?;
+        let mut policy =
+            Policy { variables: self.worktree_variables(worktree, ""), ..self.policy(worktree, Use::Agent)? };
         if self.settings.confine.mode == Confinement::Strict {
-            let policy = Policy { network: None, closed_ports: Vec::new(), ..self.policy(worktree, Use::Agent)? };
-            environment.set(POLICY, serde_json::to_string(&policy)?);
+            // Its own sandbox has already given them a network.
+            (policy.network, policy.closed_ports) = (None, Vec::new());
         }
+        // Its shell starts by restoring the user's own path, and then reads this file.
+        let export =
+            |(name, value): (&String, &String)| Some(format!("export {name}={}\n", shlex::try_quote(value).ok()?));
+        let is_name =
+            |(name, _): &(&String, &String)| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        let exports: String = policy.variables.iter().filter(is_name).filter_map(export).collect();
+        if !exports.is_empty() {
+            let file = self.temp_root()?.join(format!("{}.sh", worktree.number));
+            std::fs::write(&file, exports)?;
+            environment.set("CLAUDE_ENV_FILE", file);
+        }
+        environment.set(POLICY, serde_json::to_string(&policy)?);
         Ok(environment)
+    }
+
+    /// The variables that lead into the worktree, for a command that runs in `folder`.
+    pub fn worktree_variables(&self, worktree: &Worktree, folder: &str) -> BTreeMap<String, String> {
+        let usual = Environment::without_forge(&self.project.state);
+        let mut led = usual.clone();
+        self.lead_to_worktree(&mut led, worktree);
+        self.activate_virtualenvs(&mut led, worktree, folder);
+        let text =
+            |(name, value): (&OsString, &OsString)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned()));
+        let is_ours = |(name, value): &(String, String)| {
+            usual.get(name).is_none_or(|usual| usual != value.as_str()) && !self.settings.env.contains_key(name)
+        };
+        led.variables().filter_map(text).filter(is_ours).collect()
     }
 
     /// For a command that runs in `folder`.
     pub fn environment(&self, worktree: &Worktree, purpose: Use, folder: &str) -> Result<Environment> {
         let (temp, cache) = (self.make_temp_folder(worktree)?, self.cache_folder(purpose));
         let mut environment = Environment::without_forge(&self.project.state);
-        self.lead_to_worktree(&mut environment, worktree);
-        self.activate_virtualenvs(&mut environment, worktree, folder);
+        // Package managers would install into the user's own.
+        environment.remove(&["VIRTUAL_ENV"]);
         use_caches(&mut environment, &cache, &temp, &worktree.path)?;
         self.lead_to_throwaways(&mut environment, worktree);
         // `git status` and `git diff` pass large files through a filter that stores them.
@@ -84,7 +113,8 @@ impl Workshop {
         for (name, value) in &self.settings.env {
             environment.set(name, value.replace("{slot}", &slot));
         }
-        environment.set(POLICY, serde_json::to_string(&self.policy(worktree, purpose)?)?);
+        let policy = Policy { variables: self.worktree_variables(worktree, folder), ..self.policy(worktree, purpose)? };
+        environment.set(POLICY, serde_json::to_string(&policy)?);
         Ok(environment)
     }
 
@@ -104,7 +134,9 @@ impl Workshop {
             Some(worktree.path.join(inside).components().collect::<PathBuf>()).filter(|there| there.exists())
         };
         // In a repository of dotfiles, the home folder is the checkout.
-        let is_movable = |name: &OsStr, value: &OsStr| name != "HOME" && value.as_encoded_bytes().contains(&b'/');
+        let is_movable = |name: &OsStr, value: &OsStr| {
+            name != "HOME" && name != "VIRTUAL_ENV" && value.as_encoded_bytes().contains(&b'/')
+        };
         let variables = environment.variables().filter(|(name, value)| is_movable(name, value));
         let lead = |(name, value): (&OsString, &OsString)| {
             let paths: Vec<PathBuf> = std::env::split_paths(value).map(|path| moved(&path).unwrap_or(path)).collect();
@@ -126,7 +158,6 @@ impl Workshop {
         folders.extend(self.checkout.virtualenvs.iter().filter_map(|(_, to)| Some(Path::new(to).parent()?.into())));
         let virtualenv =
             |folder: &PathBuf| Some(worktree.path.join(folder).join(".venv")).filter(|it| it.join("bin").is_dir());
-        environment.remove(&["VIRTUAL_ENV"]);
         if let Some(active) = folders[..above].iter().find_map(virtualenv) {
             environment.set("VIRTUAL_ENV", active);
         }

@@ -17,6 +17,8 @@ use crate::settings::{self, Settings};
 
 /// Those of MongoDB and SQL Server, which nightloop cannot start.
 const OTHER_DATABASE_PORTS: [u16; 2] = [27017, 1433];
+/// For how many worktrees a port with `{slot}` in it is opened.
+const MOST_SLOTS: u32 = 64;
 /// Where package managers are told of a proxy, a mirror or a private registry, in the home folder or the project.
 const REGISTRY_SETTINGS: &[&str] = &[
     ".npmrc",
@@ -148,7 +150,10 @@ fn registry_addresses(
     let files = [home(), project.repo.root.clone()].into_iter().flat_map(|folder| {
         REGISTRY_SETTINGS.iter().filter_map(move |name| std::fs::read_to_string(folder.join(name)).ok())
     });
-    let texts: Vec<String> = variables.chain(files).chain(settings.env.values().cloned()).collect();
+    let per_slot = |value: &String| {
+        (0..MOST_SLOTS).map(|slot| value.replace("{slot}", &slot.to_string())).collect::<BTreeSet<_>>()
+    };
+    let texts: Vec<String> = variables.chain(files).chain(settings.env.values().flat_map(per_slot)).collect();
     let address = |found: regex::Captures| {
         let is_local = ["localhost", "[::1]", "0.0.0.0"].contains(&&found[1]) || found[1].starts_with("127.");
         Some((is_local, found[2].parse().ok()?))

@@ -12,7 +12,7 @@ use store::text;
 
 use super::copy::Copier;
 use crate::gate::Red;
-use crate::git::Worktree;
+use crate::git::{Commit, Worktree};
 use crate::process::remove_folder;
 use crate::work::{Use, Watch, Workshop};
 
@@ -80,8 +80,8 @@ impl Workshop {
             || installed.steps.iter().any(|done| is_unwanted(done) || has_other_virtualenv(done))
         {
             self.note_bench(worktree.number, |bench| bench.installed.is_spoilt = true)?;
-            let kept = [&self.copies[..], &self.lent.borrow()].concat();
-            worktree.remove_untracked(&kept).await?;
+            worktree.remove_untracked().await?;
+            self.copy_in(worktree, &Commit(worktree.git.run(&["rev-parse", "HEAD"]).await?))?;
             installed = self.seed(worktree, purpose, &wanted, watch).await?;
             self.note_bench(worktree.number, |bench| bench.installed = installed.clone())?;
         }
@@ -142,8 +142,9 @@ impl Workshop {
             let named = named.filter(|path| tracked.contains(path) || self.copies.contains(path));
             let own = manifests.iter().copied().filter(|path| recipe::is_within(path, &folder)).cloned();
             let digest = |name: String| {
-                let read = |name: &String| text::digest(std::fs::read(worktree.path.join(name)).unwrap_or_default());
-                digests.entry(name).or_insert_with_key(read).clone()
+                let file = Some(worktree.path.join(&name)).filter(|path| path.is_file());
+                let read = || text::digest(file.and_then(|path| std::fs::read(path).ok()).unwrap_or_default());
+                digests.entry(name).or_insert_with(read).clone()
             };
             let inputs: String =
                 own.chain(named).chain(self.settings.setup_inputs.iter().cloned()).map(digest).collect();
@@ -161,6 +162,7 @@ impl Workshop {
     ) -> Result<Option<Red>> {
         let (from, to) = match action {
             Action::Run(command) => return self.run(worktree, purpose, &Gate::new(Red::SETUP, command), watch).await,
+            Action::CopyVirtualenv(_, to) if !is_free_of_links(&worktree.path, to) => return Ok(None),
             Action::CopyVirtualenv(from, to) => (from, worktree.path.join(to)),
         };
         watch.doing(&format!("copying the virtualenv {}", from.display()));

@@ -1,5 +1,6 @@
 //! One mechanism for all agent-written code: Landlock on Linux, `sandbox-exec` on macOS.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -58,6 +59,9 @@ pub struct Policy {
     pub hide: Vec<PathBuf>,
     /// Variables that the settings give on purpose.
     pub keep: Vec<String>,
+    /// Variables that lead into the worktree, such as its path. Set any earlier, they would have an unconfined program
+    /// run what an agent has put there.
+    pub variables: BTreeMap<String, String>,
     /// The private network to join.
     pub network: Option<Entrance>,
     /// Without one, the TCP ports that cannot be connected to, on any machine.
@@ -93,6 +97,7 @@ impl Policy {
             write: own.into_iter().chain(settings.confine.write.iter().map(expand)).collect(),
             hide: secrets.chain(settings.confine.hide.iter().map(expand)).collect(),
             keep: settings.env.keys().cloned().collect(),
+            variables: BTreeMap::new(),
             network: None,
             closed_ports: Vec::new(),
             sockets: Vec::new(),
@@ -221,6 +226,7 @@ pub fn run(arguments: &[OsString]) -> Result<i32> {
     }
     let (program, rest) = words.split_first().context("there is no command")?;
     let mut command = Command::new(program);
+    command.envs(&policy.variables);
     if policy.drops_root && rustix::process::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }

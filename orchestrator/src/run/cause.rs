@@ -140,8 +140,8 @@ async fn find(
 /// A program that the output says is missing, and that is indeed on no path.
 fn missing_program(workshop: &Workshop, red: &Red) -> Option<String> {
     let worktree = Worktree::at(&workshop.project, 0);
-    let environment = workshop.environment(&worktree, Use::Gate, &red.gate.folder).ok()?;
-    let folders: Vec<PathBuf> = std::env::split_paths(environment.get("PATH")?).collect();
+    let path = workshop.worktree_variables(&worktree, &red.gate.folder).remove("PATH").map(Into::into);
+    let folders: Vec<PathBuf> = std::env::split_paths(&path.or(std::env::var_os("PATH"))?).collect();
     // A missing file is reported in the same words, but not with this code. Make has a code of its own.
     let is_about_a_program =
         red.exit == Exit::Code(127) || red.output.contains("Error 127") || red.output.contains(" ENOENT");
