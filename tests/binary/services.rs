@@ -45,6 +45,18 @@ fn a_local_registry_stays_in_reach() {
 }
 
 #[test]
+#[ignore = "needs Linux with user namespaces"]
+fn a_port_that_the_user_holds_is_free_for_the_tests() {
+    let ((_held, port), rig) = (listener(), Rig::new(""));
+    rig.ok(&[
+        "doctor",
+        "--test",
+        &format!("python3 -c 'import socket; socket.create_server((\"127.0.0.1\", {port}))'"),
+    ]);
+}
+
+#[test]
+#[ignore = "needs Linux with user namespaces"]
 fn the_socket_of_the_users_database_is_out_of_reach() {
     let rig = Rig::new("");
     let path = rig.root.join(".s.PGSQL.5432");

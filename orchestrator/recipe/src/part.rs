@@ -87,7 +87,7 @@ impl std::fmt::Display for Part {
 /// Whether any code has a name that so much as suggests a test.
 pub fn hints_at_tests(files: &Files) -> bool {
     let mut code = files.paths().iter().filter(|path| Language::of(path).is_some() && !is_aside(path));
-    code.any(|path| ["test", "spec", "check", "verif"].iter().any(|word| path.to_lowercase().contains(word)))
+    code.any(|path| ["test", "spec", "verif"].iter().any(|word| path.to_lowercase().contains(word)))
 }
 
 fn tools_of(language: &Language) -> impl Iterator<Item = &'static Tool> {

@@ -243,11 +243,13 @@ impl<'a, T: Trial> Search<'a, T> {
     /// Keeps the checks that pass on the commit as it is, one of each kind for each part.
     pub async fn try_checks(&mut self) -> Result<()> {
         let mut kept = Vec::new();
-        let mut failed: Vec<Recipe> = Vec::new();
+        // Each set-up that was tried in vain, with its gate unless it failed by itself.
+        let mut failed: Vec<(Vec<String>, Option<&Gate>)> = Vec::new();
         for check in &self.proposal.checks {
             let mut recipe = self.recipe.clone();
             recipe.add_check(check);
-            let is_doomed = failed.iter().any(|old| old.setup == recipe.setup);
+            let is_doomed =
+                failed.iter().any(|(setup, gate)| *setup == recipe.setup && gate.is_none_or(|it| *it == check.gate));
             if self.recipe.has(check) {
                 kept.push(check);
             } else if !check.is_among(&kept) && !is_doomed {
@@ -257,7 +259,7 @@ impl<'a, T: Trial> Search<'a, T> {
                         self.recipe = recipe;
                     }
                     Some(failure) => {
-                        failed.extend(failure.is_setup().then(|| recipe.clone()));
+                        failed.push((recipe.setup.clone(), (!failure.is_setup()).then_some(&check.gate)));
                         let rejected = Rejected { candidate: check.clone(), recipe, reason: Reason::Fails(failure) };
                         self.trial.dropped(&rejected, Some(&self.recipe))?;
                     }

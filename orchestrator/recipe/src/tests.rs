@@ -5,6 +5,8 @@ use crate::{Files, Machine, Proposal, Recipe, with_recipe};
 const WORKFLOW: &str = ".github/workflows/ci.yml";
 const UNITTEST: &str = "import unittest\n";
 
+type Tree<'a> = &'a [(&'a str, &'a str)];
+
 fn files<'a>(tree: &'a [(&str, &str)]) -> Files<'a> {
     let read = |path: &str| tree.iter().find(|(name, _)| *name == path).map(|(_, text)| (*text).to_owned());
     Files::new(tree.iter().map(|(name, _)| (*name).to_owned()).collect(), read)
@@ -36,7 +38,7 @@ fn each_kind_of_project_is_recognised() {
     let node = |lock| [("package.json", scripts), (lock, ""), ("a.test.ts", "")];
     let cmake = "cmake -S . -B build && cmake --build build --parallel 4 && \
         ctest --test-dir build --output-on-failure --no-tests=error";
-    let cases: &[(&[(&str, &str)], &[&str])] = &[
+    let cases: &[(Tree, &[&str])] = &[
         (&[("Cargo.toml", ""), ("src/lib.rs", "#[test]")], &["$ cargo test --workspace"]),
         (&node("package-lock.json"), &["npm ci --no-audit --no-fund", "$ npm run test"]),
         (&node("pnpm-lock.yaml"), &["pnpm install", "$ pnpm run test"]),
@@ -254,6 +256,13 @@ unit-tests:
     );
     assert_eq!(recipe.services[0].env["DATABASE_URL"], "postgres://postgres@127.0.0.1:{port}/shop");
     assert_eq!((proposal.tests.len(), recipe.services.len()), (1, 1));
+}
+
+#[test]
+fn a_server_that_a_step_or_an_action_starts_is_a_service() {
+    let steps = "[{run: sudo systemctl start mysql.service}, {uses: some/redis-action@v1}, {run: make test}]";
+    let services = detect(&[(WORKFLOW, &format!("on: pull_request\njobs: {{test: {{steps: {steps}}}}}"))]).services;
+    assert_eq!(serde_json::json!(services), serde_json::json!([{"kind": "redis"}, {"kind": "mysql"}]));
 }
 
 #[test]

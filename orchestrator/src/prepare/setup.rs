@@ -194,6 +194,12 @@ impl Workshop {
             return Ok(());
         }
         let (folder, origin) = (self.template_folder(), worktree.path.clone());
+        // Runners such as tox install into virtualenvs of their own, on the first run of a gate.
+        let holds_virtualenv = |entry: &String| {
+            let children = origin.join(entry).read_dir().into_iter().flatten().flatten();
+            entry.ends_with('/') && children.into_iter().any(|child| child.path().join("pyvenv.cfg").is_file())
+        };
+        installed.outputs.extend(worktree.others().await?.into_iter().filter(holds_virtualenv));
         remove_folder(&folder)?;
         std::fs::create_dir_all(folder.join("gates"))?;
         let unmoved = [origin.clone(), self.cache_folder(Use::Gate)].map(|path| (path.clone(), path));

@@ -15,7 +15,7 @@ use crate::gate::{BaseTrial, Passed, Red, given_gates};
 use crate::git::Worktree;
 use crate::land::Branch;
 use crate::process::{Exit, capture, confine};
-use crate::settings::{self, Confinement};
+use crate::settings::{self, Confinement, NetworkMode};
 use crate::work::{Signal, Use, Watch, Workshop};
 
 async fn check_confinement(workshop: &Workshop, worktree: &Worktree, watcher: &dyn Watcher) -> Result<()> {
@@ -26,6 +26,12 @@ async fn check_confinement(workshop: &Workshop, worktree: &Worktree, watcher: &d
     if mode == Confinement::Strict && workshop.settings.confine.hosts.is_empty() {
         watcher.notice(Notice::Warning(
             "agents can add no dependency until `confine.hosts` names your package registries",
+        ));
+    }
+    let wants_private = workshop.guards_ports() && workshop.settings.confine.network == NetworkMode::Private;
+    if wants_private && !workshop.has_private_networks() {
+        watcher.notice(Notice::Info(
+            "This machine allows no private networks, so your servers' ports are closed instead.",
         ));
     }
     let probe = if mode == Confinement::Strict && cfg!(target_os = "linux") {

@@ -211,8 +211,9 @@ impl Chooser<'_> {
             self.watcher.notice(Notice::Warning(&format!("no gate runs the tests of {part}, so {consequence}")));
         }
         search.recipe.lacks_test_command = !has_gates && left_out.is_empty();
-        let is_from_ci = |gate: &Gate| search.recipe.source_of(gate).contains(", job ");
-        search.recipe.lacks_tests = !proposal.has_tests() && !search.recipe.gates.iter().any(is_from_ci);
+        // A gate that CI runs, or that has a file like a test to run, tests something that no convention reveals.
+        let is_real = |gate: &Gate| search.recipe.source_of(gate).contains(", job ") || recipe::hints_at_tests(files);
+        search.recipe.lacks_tests = !proposal.has_tests() && !search.recipe.gates.iter().any(is_real);
         None
     }
 

@@ -9,13 +9,16 @@ use super::line::{Line, Purpose, administers, is_outward, lines, names_tests, ne
 use super::{Job, Variables};
 use crate::script::{Definition, in_folder};
 use crate::service::compose_services;
-use crate::{Files, Service};
+use crate::{Files, Kind, Service};
 
 fn words(choices: &str) -> Regex {
     Regex::new(&format!(r"(?i)(^|[^a-z])({choices})")).expect("the pattern is valid")
 }
 
 static SHIPS: LazyLock<Regex> = LazyLock::new(|| words("deploy|publish|release($|[^a-z])|upload|pages"));
+/// In a step's title, "release" is more often a kind of build.
+static STEP_SHIPS: LazyLock<Regex> =
+    LazyLock::new(|| words("deploy|publish|upload|^release|(create|cut|draft) .*release"));
 /// A job that runs the same tests in another way, or something else than tests.
 static VARIANT: LazyLock<Regex> = LazyLock::new(|| {
     words(
@@ -25,6 +28,9 @@ static VARIANT: LazyLock<Regex> = LazyLock::new(|| {
 });
 static OTHER_SUITE: LazyLock<Regex> = LazyLock::new(|| words("integration|functional|e2e|end.to.end|acceptance"));
 static MAIN: LazyLock<Regex> = LazyLock::new(|| words("(ci|main|build|checks?|linux|ubuntu)($|[^a-z])"));
+/// A command that starts a server which CI's machine has, or can pull.
+static STARTS_SERVER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(systemctl|services?|docker) (start|run) .*|service \S+ start").unwrap());
 /// Variables that say how CI shows its log or keeps its caches, which are no part of how the project is tested.
 static OF_THE_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"COLOR|CACHE|_HOME$|^GOPATH$|^CI$|^(GIT|GITHUB|GH|DOCKER|FF|ACTIONS)_|^DEBIAN_|VERSION_CHECK|COVERALLS|CODECOV").unwrap()
@@ -70,12 +76,14 @@ pub fn take(job: &Job, files: &Files) -> Option<Taken> {
         let is_for_the_runner = needs_containers(&behind) || (line.purpose != Purpose::Test && administers(&behind));
         !is_shipped && !is_for_the_runner
     };
-    let steps = job.steps.iter().filter(|step| !SHIPS.is_match(&step.title) || names_tests(&step.title));
+    let steps = job.steps.iter().filter(|step| !STEP_SHIPS.is_match(&step.title));
     let mut lines: Vec<Line> = steps.flat_map(lines).filter(stays_here).collect();
     let mut services: Vec<Service> = job.services.iter().map(|(service, _)| service.clone()).collect();
     if job.steps.iter().any(|step| step.script.contains("compose")) {
         services.extend(compose_services(files));
     }
+    let starts = job.steps.iter().flat_map(|step| STARTS_SERVER.find_iter(&step.script));
+    services.extend(starts.filter_map(|command| Kind::named_in(command.as_str())).map(Service::new));
     for line in &mut lines {
         line.env.retain(|name, value| is_portable(name, value));
         for (place, (_, hosts)) in job.services.iter().enumerate() {
