@@ -198,6 +198,7 @@ fn use_caches(environment: &mut Environment, cache: &Path, temp: &Path, worktree
             let _ = std::os::unix::fs::symlink(theirs.join(name), cache.join(&carry.to).join(name));
         }
     }
+    let _ = std::fs::File::create_new(cache.join("empty"));
     // Browsers are only read, and too large to download again.
     let browsers = home().join(".cache/ms-playwright");
     if browsers.exists() && environment.get("PLAYWRIGHT_BROWSERS_PATH").is_none() {

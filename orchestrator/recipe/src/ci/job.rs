@@ -85,6 +85,11 @@ pub fn take(job: &Job, files: &Files) -> Option<Taken> {
     let starts = job.steps.iter().flat_map(|step| STARTS_SERVER.find_iter(&step.script));
     services.extend(starts.filter_map(|command| Kind::named_in(command.as_str())).map(Service::new));
     for line in &mut lines {
+        // CI's shell is bash, and runs a script that names no interpreter itself.
+        let script = crate::resolve(&line.folder, line.command.split(' ').next().unwrap_or_default());
+        if script.and_then(|path| files.read(&path)).is_some_and(|text| !text.starts_with("#!")) {
+            line.command.insert_str(0, "bash ");
+        }
         line.env.retain(|name, value| is_portable(name, value));
         for (place, (_, hosts)) in job.services.iter().enumerate() {
             services[place].claim_variables(&mut line.env, hosts);
