@@ -167,3 +167,24 @@ fn an_agents_shell_has_the_worktrees_virtualenv_and_network_and_claude_code_itse
     users_own.set_nonblocking(true).unwrap();
     assert!(users_own.accept().is_err());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the Claude Code that .ci/run installs, and user namespaces"]
+fn agents_and_gates_that_write_to_tmp_by_name_each_have_their_own() {
+    // Nothing of the rig's may lie under the real one, the program included.
+    let mut rig = Rig::bare_in("/var/tmp".as_ref(), "");
+    let name = format!("/tmp/{}", rig.root.file_name().unwrap().display());
+    rig.shell("cp --remove-destination \"$(readlink ../bin/nightloop)\" ../bin/nightloop");
+    rig.commit(&[("check.sh", &format!("mkdir {name} && touch $TMPDIR/own")), ("src/base", "")]);
+    let (write, read) = (format!("echo kept > {name}; cd src"), format!("cp {name} t1"));
+    let api = rig.real(move |turn| match (&*turn.who, turn.step) {
+        ("developer-t1", 0) => bash(&write),
+        ("developer-t1", 1) => bash(&read),
+        _ => None,
+    });
+    let rig = rig.tasks(&[""]);
+    rig.run(0, &[]);
+    assert_eq!(rig.file("src/t1"), "kept", "{}", api.last("developer-t1"));
+    assert!(!std::path::Path::new(&name).exists());
+}

@@ -79,7 +79,12 @@ impl Rig {
 
     /// With no commit yet.
     pub fn bare(script: &str) -> Self {
-        let folder = tempfile::Builder::new().prefix("nl").tempdir().unwrap();
+        Self::bare_in(&std::env::temp_dir(), script)
+    }
+
+    /// The same below `place`.
+    pub fn bare_in(place: &Path, script: &str) -> Self {
+        let folder = tempfile::Builder::new().prefix("nl").tempdir_in(place).unwrap();
         let root = folder.path().canonicalize().unwrap();
         let at = |name: &str| root.join(name).display().to_string();
         let env = [

@@ -4,6 +4,7 @@
 //! [`search`] has the candidates tried, and those that hold make the [`Recipe`].
 #![warn(missing_docs)]
 
+mod candidates;
 mod chosen;
 mod ci;
 mod database_url;

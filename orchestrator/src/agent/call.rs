@@ -77,7 +77,7 @@ impl Crew {
         let input = watch.log_path.with_extension("prompt");
         std::fs::write(&input, self.templates.render(call.prompt)?)?;
         let pass = self.desk.admit(role, call.task, watch.run, call.worktree);
-        self.workshop.desk_port.set(Some(self.desk.port()));
+        self.workshop.networks.desk_port.set(Some(self.desk.port()));
         let mut environment = self.workshop.agent_environment(call.worktree)?;
         environment.set("NIGHTLOOP_ROLE", role.word()).set(desk::ADDRESS, pass.address());
         environment.set("NIGHTLOOP_TASK", call.task.map(String::from).unwrap_or_default());

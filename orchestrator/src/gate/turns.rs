@@ -34,8 +34,13 @@ impl Workshop {
 
     /// The worktree's servers that can be given the port on which tests expect them, since the user has nothing there.
     pub(crate) fn forwardable(&self, worktree: &Worktree) -> BTreeMap<u16, u16> {
-        let mut ports =
-            self.places.borrow().get(&worktree.number).map(|place| place.relocated.clone()).unwrap_or_default();
+        let mut ports = self
+            .networks
+            .places
+            .borrow()
+            .get(&worktree.number)
+            .map(|place| place.relocated.clone())
+            .unwrap_or_default();
         ports.retain(|usual, _| !self.reach.listening.contains(usual));
         ports
     }
@@ -46,7 +51,7 @@ impl Workshop {
             return self.run(worktree, Use::Gate, gate, watch).await;
         }
         if !self.takes_turns() {
-            let together = self.gate_turns.read().await;
+            let together = self.networks.gate_turns.read().await;
             let result = self.run(worktree, Use::Gate, gate, watch).await?;
             drop(together);
             let names_port =
@@ -56,7 +61,7 @@ impl Workshop {
             }
             self.project.store.set_fact(TAKES_TURNS, &true)?;
         }
-        let _alone = watch.cancel.run_until_cancelled(self.gate_turns.write()).await.ok_or(Interrupted)?;
+        let _alone = watch.cancel.run_until_cancelled(self.networks.gate_turns.write()).await.ok_or(Interrupted)?;
         let _relays: Vec<_> =
             self.forwardable(worktree).into_iter().filter_map(|(from, to)| forward(from, to).ok()).collect();
         let mut result = None;

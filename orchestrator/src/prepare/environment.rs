@@ -10,7 +10,8 @@ use anyhow::Result;
 use crate::git::Worktree;
 use crate::process::Environment;
 use crate::process::confine::{POLICY, Policy};
-use crate::process::network::WEB_PORTS;
+use crate::process::network::{PrivateTmp, WEB_PORTS};
+use crate::process::remove_folder;
 use crate::project::home;
 use crate::settings::Confinement;
 use crate::work::{Use, Workshop};
@@ -47,15 +48,39 @@ impl Workshop {
             let reach = &self.reach;
             policy.sockets = reach.sockets.clone();
             policy.network = self.entrance(worktree, purpose)?;
-            if policy.network.is_none() {
+            if policy.network.is_some() {
+                policy.tmp = self.private_tmp(worktree, &policy)?;
+            } else {
                 let is_forwarded = |port: &&u16| {
                     purpose == Use::Gate && self.takes_turns() && self.forwardable(worktree).contains_key(port)
                 };
                 policy.closed_ports.extend(reach.closed.iter().filter(|port| !is_forwarded(port)));
-                policy.closed_ports.extend(WEB_PORTS.iter().filter(|_| self.is_cut_off.get()));
+                policy.closed_ports.extend(WEB_PORTS.iter().filter(|_| self.networks.is_cut_off.get()));
             }
         }
         Ok(policy)
+    }
+
+    /// `None` if anything that commands need lies under the real `/tmp`.
+    fn private_tmp(&self, worktree: &Worktree, policy: &Policy) -> Result<Option<PrivateTmp>> {
+        let (own, repo) = (self.make_temp_folder(worktree)?, &self.project.repo);
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let named = self.settings.confine.read.iter().chain(self.settings.env.values()).map(PathBuf::from);
+        let fixed = [home(), repo.root.clone(), repo.common.clone(), crate::process::program().into()];
+        let mut needed = policy.write.iter().cloned().chain(fixed).chain(named).chain(std::env::split_paths(&path));
+        if needed.any(|path| path != own && path.canonicalize().is_ok_and(|real| real.starts_with("/tmp"))) {
+            return Ok(None);
+        }
+        let folder = self.temp_root()?.join(format!("{}-tmp", worktree.number));
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let servers = self.networks.places.borrow().get(&worktree.number).map(|place| place.data.clone());
+        Ok(Some(PrivateTmp { folder, kept: servers.into_iter().flatten().chain([own]).collect() }))
+    }
+
+    /// Empties the worktree's temp folders, so that a job finds nothing of the last.
+    pub fn clear_temp_folders(&self, worktree: &Worktree) -> Result<()> {
+        remove_folder(&self.temp_folder(worktree)?)?;
+        remove_folder(&self.temp_root()?.join(format!("{}-tmp", worktree.number)))
     }
 
     /// The environment of Claude Code, which passes the policy on to its commands.
@@ -74,7 +99,7 @@ impl Workshop {
             |(name, _): &(&String, &String)| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
         let exports: String = policy.variables.iter().filter(is_name).filter_map(export).collect();
         if !exports.is_empty() {
-            let file = self.temp_root()?.join(format!("{}.sh", worktree.number));
+            let file = self.project.state.join(format!("logs/variables-{}.sh", worktree.number));
             std::fs::write(&file, exports)?;
             environment.set("CLAUDE_ENV_FILE", file);
         }
@@ -153,8 +178,9 @@ impl Workshop {
     fn activate_virtualenvs(&self, environment: &mut Environment, worktree: &Worktree, folder: &str) {
         let mut folders: Vec<PathBuf> = Path::new(folder).ancestors().map(Into::into).collect();
         let above = folders.len();
-        folders
-            .extend(self.places.borrow().get(&worktree.number).iter().flat_map(|place| &place.folders).map(Into::into));
+        folders.extend(
+            self.networks.places.borrow().get(&worktree.number).iter().flat_map(|place| &place.folders).map(Into::into),
+        );
         folders.extend(self.checkout.virtualenvs.iter().filter_map(|(_, to)| Some(Path::new(to).parent()?.into())));
         let virtualenv =
             |folder: &PathBuf| Some(worktree.path.join(folder).join(".venv")).filter(|it| it.join("bin").is_dir());
@@ -182,7 +208,9 @@ impl Workshop {
                 };
             }
         }
-        for (name, value) in self.places.borrow().get(&worktree.number).iter().flat_map(|place| &place.variables) {
+        for (name, value) in
+            self.networks.places.borrow().get(&worktree.number).iter().flat_map(|place| &place.variables)
+        {
             environment.set(name, value);
         }
     }

@@ -1,6 +1,6 @@
-//! A worktree's network, and the throwaway servers on it. Each job gets them new, so it finds nothing of the last.
+//! A worktree's throwaway servers. Each job gets them new, so it finds nothing of the last.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,26 +14,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::server::{self, Program};
 use crate::git::Worktree;
 use crate::process::confine::{self, NOBODY, POLICY, Policy};
-use crate::process::network::{Entrance, Exit, Network, free_port};
+use crate::process::network::{Entrance, free_port};
 use crate::process::{self, Environment, Interrupted, Launch, Next, capture, remove_folder};
 use crate::work::{Use, Watch, Workshop};
 
 /// A container's image may have to be downloaded first.
 const START_PATIENCE: Duration = Duration::from_secs(300);
 const FOR_EVER: Duration = Duration::from_secs(365 * 24 * 3600);
-
-/// What commands in one worktree are connected to.
-#[derive(Default)]
-pub struct Place {
-    network: Option<(Vec<Exit>, Network)>,
-    /// For each server, the port on which tests expect it and the one that it has on this machine's own network.
-    pub relocated: BTreeMap<u16, u16>,
-    /// The variables that lead to the servers.
-    pub variables: BTreeMap<String, String>,
-    /// The folders in which the set-up runs, and which may therefore have a virtualenv.
-    pub folders: BTreeSet<String>,
-    servers: Vec<JoinHandle<()>>,
-}
 
 /// The servers of a job, which end when this is dropped.
 #[must_use]
@@ -42,24 +29,6 @@ pub struct Serving {
 }
 
 impl Workshop {
-    /// The private network of `worktree`, made if need be. `None` where commands share the user's.
-    pub(crate) fn entrance(&self, worktree: &Worktree, purpose: Use) -> Result<Option<Entrance>> {
-        if !self.has_private_networks() {
-            return Ok(None);
-        }
-        let mut places = self.places.borrow_mut();
-        let place = places.entry(worktree.number).or_default();
-        let desk = self.desk_port.get().filter(|_| purpose == Use::Agent).map(|port| (port, port));
-        let mut exits: Vec<Exit> =
-            place.relocated.clone().into_iter().chain(desk).map(|(from, to)| Exit::Local(from, to)).collect();
-        let taken: Vec<u16> = exits.iter().map(|exit| exit.port()).collect();
-        exits.extend(self.reach.exits.iter().filter(|exit| !taken.contains(&exit.port())));
-        if place.network.as_ref().is_none_or(|(old, _)| *old != exits) {
-            place.network = Some((exits.clone(), Network::open(&exits, self.is_cut_off.clone())?));
-        }
-        Ok(place.network.as_ref().map(|(_, network)| network.entrance()))
-    }
-
     /// The recipe's services, with what the user's own URLs ask of them. Those URLs are led to the throwaways.
     pub(crate) fn services_for(&self, recipe: &Recipe) -> Vec<Service> {
         if self.settings.confine.allow_database {
@@ -97,14 +66,15 @@ impl Workshop {
         recipe: &Recipe,
         watch: &Watch,
     ) -> Result<Serving> {
-        let earlier = std::mem::take(&mut self.places.borrow_mut().entry(worktree.number).or_default().servers);
+        let earlier =
+            std::mem::take(&mut self.networks.places.borrow_mut().entry(worktree.number).or_default().servers);
         for server in earlier {
             server.await?;
         }
         let (mut relocated, mut variables, mut wanted) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for service in self.services_for(recipe) {
             let Some(program) = Program::find(service.kind)
-                .filter(|_| !self.broken_services.borrow().contains_key(service.kind.word()))
+                .filter(|_| !self.networks.broken_services.borrow().contains_key(service.kind.word()))
             else {
                 continue;
             };
@@ -116,8 +86,9 @@ impl Workshop {
             variables.extend(self.variables_of(&service, seen, &folder));
             wanted.push((service, program, port, folder));
         }
-        if let Some(place) = self.places.borrow_mut().get_mut(&worktree.number) {
+        if let Some(place) = self.networks.places.borrow_mut().get_mut(&worktree.number) {
             (place.relocated, place.variables) = (relocated, variables);
+            place.data = wanted.iter().map(|(.., folder)| folder.clone()).collect();
             place.folders = recipe.setup.iter().map(|step| recipe::setup::parse(step).0).collect();
         }
         let (entrance, end) = (self.entrance(worktree, purpose)?, CancellationToken::new());
@@ -128,10 +99,14 @@ impl Workshop {
                 () = watch.cancel.cancelled() => return Err(Interrupted.into()),
             };
             match started {
-                Ok(server) => self.places.borrow_mut().entry(worktree.number).or_default().servers.push(server),
+                Ok(server) => {
+                    self.networks.places.borrow_mut().entry(worktree.number).or_default().servers.push(server)
+                }
                 // Once the preflight has passed with a server, its failure says nothing about a change.
                 Err(error) if watch.run.is_some() => return Err(error),
-                Err(error) => drop(self.broken_services.borrow_mut().insert(service.kind.word(), format!("{error:#}"))),
+                Err(error) => {
+                    drop(self.networks.broken_services.borrow_mut().insert(service.kind.word(), format!("{error:#}")))
+                }
             }
         }
         Ok(serving)
@@ -139,7 +114,7 @@ impl Workshop {
 
     /// Why a service that the recipe names is not running, for each that is not.
     pub(crate) fn missing_services(&self, recipe: &Recipe) -> Vec<(Service, String)> {
-        let why = |service: Service| match self.broken_services.borrow().get(service.kind.word()) {
+        let why = |service: Service| match self.networks.broken_services.borrow().get(service.kind.word()) {
             Some(error) => Some((service, error.clone())),
             None => {
                 Program::find(service.kind).is_none().then(|| (service, "it is not installed, nor is Docker".into()))
@@ -215,7 +190,7 @@ impl Workshop {
     async fn first_data(&self, program: &Path, service: &Service) -> Result<PathBuf> {
         let script = server::first_data(program, service);
         let folder = self.temp_root()?.join(text::digest(&script));
-        let _turn = self.creating_data.lock().await;
+        let _turn = self.networks.creating_data.lock().await;
         if !folder.join("done").exists() {
             make_server_folder(&folder)?;
             let (command, environment) =

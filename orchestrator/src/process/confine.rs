@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::MODEL_AND_CLOUD;
-use super::network::{self, Entrance};
+use super::network::{self, Entrance, PrivateTmp};
 use crate::project::home;
 use crate::settings::{Confinement, Settings};
 
@@ -64,6 +64,8 @@ pub struct Policy {
     pub variables: BTreeMap<String, String>,
     /// The private network to join.
     pub network: Option<Entrance>,
+    /// It needs such a network's namespaces.
+    pub tmp: Option<PrivateTmp>,
     /// Without one, the TCP ports that cannot be connected to, on any machine.
     pub closed_ports: Vec<u16>,
     /// The Unix sockets that cannot be connected to.
@@ -99,6 +101,7 @@ impl Policy {
             keep: settings.env.keys().cloned().collect(),
             variables: BTreeMap::new(),
             network: None,
+            tmp: None,
             closed_ports: Vec::new(),
             sockets: Vec::new(),
             drops_root: false,
@@ -209,7 +212,7 @@ pub fn shell(line: &str) -> Vec<OsString> {
 /// Becomes the command, confined. One argument is a line for the shell that Claude Code would have used.
 pub fn run(arguments: &[OsString]) -> Result<i32> {
     let policy = std::env::var(POLICY).with_context(|| format!("{FLAG} is for nightloop's own use"))?;
-    let policy: Policy = serde_json::from_str(&policy)?;
+    let mut policy: Policy = serde_json::from_str(&policy)?;
     let mut words = arguments.to_vec();
     if words.len() == 1 {
         let shells = ["CLAUDE_CODE_SHELL", "SHELL"].into_iter().filter_map(|name| std::env::var(name).ok());
@@ -217,7 +220,9 @@ pub fn run(arguments: &[OsString]) -> Result<i32> {
         words.splice(0..0, [shell.unwrap_or("bash".into()).into(), "-c".into()]);
     }
     if let Some(entrance) = &policy.network {
-        network::join(entrance, &policy.sockets).context("the worktree's network cannot be joined")?;
+        network::join(entrance, &policy.sockets, policy.tmp.as_ref())
+            .context("the worktree's network cannot be joined")?;
+        policy.write.extend(policy.tmp.is_some().then(|| "/tmp".into()));
     }
     if policy.enforced && cfg!(target_os = "macos") {
         words.splice(0..0, ["/usr/bin/sandbox-exec".into(), "-p".into(), policy.seatbelt().into()]);

@@ -212,15 +212,15 @@ impl Chooser<'_> {
         }
         search.recipe.lacks_test_command = !has_gates && left_out.is_empty();
         // A gate that CI runs, or that has a file like a test to run, tests something that no convention reveals.
-        let is_real = |gate: &Gate| search.recipe.source_of(gate).contains(", job ") || recipe::hints_at_tests(files);
-        search.recipe.lacks_tests = !proposal.has_tests() && !search.recipe.gates.iter().any(is_real);
+        let is_from_ci = proposal.tests.iter().any(|test| test.is_from_ci && search.recipe.gates.contains(&test.gate));
+        search.recipe.lacks_tests =
+            !proposal.has_tests() && !(is_from_ci || (has_gates && recipe::hints_at_tests(files)));
         None
     }
 
     /// A candidate that got as far as the tests tells most. Failing that, the project's own tool tells more than CI.
     fn refusal(&self, mut rejected: Vec<Rejected<Red>>) -> Refusal {
-        rejected
-            .sort_by_key(|it| (!matches!(it.reason, Reason::FailsInTests(_)), it.candidate.source.contains(", job ")));
+        rejected.sort_by_key(|it| (!matches!(it.reason, Reason::FailsInTests(_)), it.candidate.is_from_ci));
         let mut failures = rejected.into_iter().filter_map(|it| match it.reason {
             Reason::Fails(red) | Reason::FailsInTests(red) => {
                 Some((with_settings(it.recipe, &self.workshop.settings), red))

@@ -39,9 +39,9 @@ pub async fn find_missing(
     }
     announce();
     // An ignored file may hold the keys to something real, and the user has not agreed to tests having them.
-    workshop.is_cut_off.set(true);
+    workshop.networks.is_cut_off.set(true);
     let needed = narrow(&mut suspects, async |lent: &[Missing]| passes_with(trial, recipe, lent).await).await;
-    workshop.is_cut_off.set(false);
+    workshop.networks.is_cut_off.set(false);
     workshop.link_siblings(&[])?;
     workshop.discard(&Worktree::at(&workshop.project, 0))?;
     workshop.furnish(0, crate::work::Use::Gate, trial.base, trial.tree).await?;

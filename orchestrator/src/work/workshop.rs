@@ -1,7 +1,7 @@
 //! The pool of worktrees, and the files that commands find in them.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -16,11 +16,10 @@ use super::Watch;
 use crate::Project;
 use crate::gate::Red;
 use crate::git::{Commit, Tree, Worktree};
-use crate::prepare::{Checkout, Installed, Place, Reach, Serving, TempRoot};
-use crate::process::network::Network;
-use crate::process::{confine, machine, remove_folder};
+use crate::prepare::{Checkout, Installed, Networks, Reach, Serving, TempRoot};
+use crate::process::machine;
 use crate::project::home;
-use crate::settings::{Confinement, NetworkMode, Settings};
+use crate::settings::Settings;
 
 /// The user's own rules for agents, which are often not committed.
 const LOCAL_RULES: &[&str] =
@@ -60,18 +59,8 @@ pub struct Workshop {
     pub lent: RefCell<Vec<String>>,
     pub checkout: Checkout,
     pub reach: Reach,
-    pub places: RefCell<BTreeMap<u32, Place>>,
-    /// The port on which agents reach the run.
-    pub desk_port: Cell<Option<u16>>,
-    /// While this is set, commands reach no other machine.
-    pub is_cut_off: Rc<Cell<bool>>,
-    /// The kinds of server that did not start in the preflight, each with the reason.
-    pub broken_services: RefCell<BTreeMap<&'static str, String>>,
-    /// Held for reading by gates that run side by side, and for writing by one that needs a port to itself.
-    pub gate_turns: tokio::sync::RwLock<()>,
-    pub creating_data: tokio::sync::Mutex<()>,
+    pub networks: Networks,
     creating: tokio::sync::Mutex<()>,
-    has_private_networks: OnceCell<bool>,
     temp_root: OnceCell<TempRoot>,
 }
 
@@ -99,14 +88,8 @@ impl Workshop {
             copies,
             checkout,
             lent: Default::default(),
-            places: Default::default(),
-            desk_port: Default::default(),
-            is_cut_off: Default::default(),
-            broken_services: Default::default(),
-            gate_turns: Default::default(),
-            creating_data: Default::default(),
+            networks: Networks::default(),
             creating: Default::default(),
-            has_private_networks: Default::default(),
             temp_root: Default::default(),
         };
         workshop.write_git_rules()?;
@@ -132,26 +115,6 @@ impl Workshop {
             )?;
         }
         Ok(())
-    }
-
-    /// Whether commands are kept from the user's servers.
-    pub fn guards_ports(&self) -> bool {
-        self.settings.confine.mode != Confinement::Off && !self.settings.confine.allow_database
-    }
-
-    /// Whether each worktree has a network of its own. Many machines forbid that, and the only way to know is to try.
-    pub fn has_private_networks(&self) -> bool {
-        let is_wanted = self.guards_ports() && self.settings.confine.network == NetworkMode::Private;
-        is_wanted && *self.has_private_networks.get_or_init(|| Network::open(&[], Rc::default()).is_ok())
-    }
-
-    pub fn refuse_unguarded_databases(&self, recipe: &Recipe) -> Result<()> {
-        let is_guarded = self.has_private_networks() || (self.guards_ports() && confine::can_close_ports());
-        if is_guarded || self.settings.confine.allow_database {
-            Ok(())
-        } else {
-            self.reach.refuse_databases(&recipe.services)
-        }
     }
 
     pub fn temp_root(&self) -> Result<&Path> {
@@ -229,7 +192,7 @@ impl Workshop {
             worktree.check_out(&self.project, base, tree).await?;
         }
         self.note_bench(number, |bench| bench.by_agent |= purpose == Use::Agent)?;
-        remove_folder(&self.temp_folder(&worktree)?)?;
+        self.clear_temp_folders(&worktree)?;
         self.copy_in(&worktree, base)?;
         Ok(worktree)
     }

@@ -51,6 +51,14 @@ impl Exit {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entrance(Vec<PathBuf>);
 
+/// A folder that takes the place of `/tmp` for a command, since many tests write there by name.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PrivateTmp {
+    pub folder: PathBuf,
+    /// The folders under the real one that stay where they are.
+    pub kept: Vec<PathBuf>,
+}
+
 /// The network lasts as long as this does.
 pub struct Network {
     namespaces: Vec<OwnedFd>,

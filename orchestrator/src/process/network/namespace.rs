@@ -11,14 +11,14 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
+use rustix::mount::{MountPropagationFlags, mount_bind, mount_bind_recursive, mount_change};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, SocketType,
 };
 use rustix::thread::UnshareFlags;
 
-use super::{Entrance, FLAG, Request};
+use super::{Entrance, FLAG, PrivateTmp, Request};
 
 /// The kernel's limit for one message.
 const MOST_FILES: usize = 253;
@@ -85,19 +85,35 @@ pub fn create(arguments: &[OsString]) -> Result<i32> {
 }
 
 /// Moves this process into a network, and covers the Unix sockets that would lead out of it.
-pub fn join(entrance: &Entrance, sockets: &[PathBuf]) -> Result<()> {
+pub fn join(entrance: &Entrance, sockets: &[PathBuf], tmp: Option<&PrivateTmp>) -> Result<()> {
     // All are opened first, since the run's files are out of reach from inside a user namespace.
     for namespace in entrance.0.iter().map(File::open).collect::<Result<Vec<_>, _>>()? {
         rustix::thread::move_into_link_name_space(namespace.as_fd(), None)?;
     }
-    if !sockets.is_empty() {
+    if !sockets.is_empty() || tmp.is_some() {
         unshare(UnshareFlags::NEWNS)?;
         mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
         for socket in sockets.iter().filter(|socket| socket.exists()) {
             mount_bind("/dev/null", socket)?;
         }
     }
-    Ok(())
+    tmp.map_or(Ok(()), replace_tmp)
+}
+
+fn replace_tmp(tmp: &PrivateTmp) -> Result<()> {
+    for kept in tmp.kept.iter().filter(|kept| kept.exists()) {
+        let mut inside = tmp.folder.clone();
+        for name in kept.strip_prefix("/tmp")? {
+            inside.push(name);
+            // An earlier command may have left a link here, to have a folder made elsewhere.
+            if inside.is_symlink() {
+                std::fs::remove_file(&inside)?;
+            }
+            std::fs::create_dir_all(&inside)?;
+        }
+        mount_bind(kept, inside)?;
+    }
+    Ok(mount_bind_recursive(&tmp.folder, "/tmp")?)
 }
 
 fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {

@@ -16,6 +16,6 @@ pub fn create(_: &[OsString]) -> Result<i32> {
     bail!("only Linux has network namespaces")
 }
 
-pub fn join(entrance: &Entrance, _: &[PathBuf]) -> Result<()> {
+pub fn join(entrance: &Entrance, _: &[PathBuf], _: Option<&super::PrivateTmp>) -> Result<()> {
     bail!("only Linux has network namespaces, so {:?} cannot be joined", entrance.0)
 }
