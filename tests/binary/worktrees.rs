@@ -141,6 +141,15 @@ fn each_cause_of_a_red_worktree_is_told_apart_and_its_hint_mends_it() {
 }
 
 #[test]
+fn a_download_that_the_set_up_lacks_is_not_blamed_on_the_commit() {
+    let rig = Rig::new("");
+    rig.commit(&[("src/test.sh", "cat $XDG_CACHE_HOME/browser")]);
+    has(&rig.exits(2, &["doctor", "--test", "sh check.sh"]), "A tool lacks xdg/browser");
+    rig.write("nightloop.toml", "setup = 'mkdir -p $XDG_CACHE_HOME; touch $XDG_CACHE_HOME/browser'");
+    rig.ok(&["doctor", "--test", "sh check.sh"]);
+}
+
+#[test]
 fn a_red_commit_is_not_blamed_on_what_the_checkout_happens_to_have() {
     let rig = Rig::new("");
     rig.commit(&[

@@ -37,6 +37,18 @@ pub fn uses_own_virtualenv(step: &str) -> bool {
     installer(step).is_some_and(|tool| tool.locks.is_empty()) && parse(step).1.iter().any(is_ours)
 }
 
+/// Whether running `step` can change what the `earlier` ones have installed.
+pub fn may_disturb(step: &str, earlier: &[String]) -> bool {
+    let place = |step: &str| (parse(step).0, installer(step).map(|tool| &tool.language));
+    let (folder, language) = place(step);
+    let is_near = |other: &str| crate::is_within(other, &folder) || crate::is_within(&folder, other);
+    let mut others = earlier.iter().map(|other| place(other));
+    // A new virtualenv also hides what the user's own Python has.
+    language.is_none()
+        || uses_own_virtualenv(step)
+        || others.any(|(other, theirs)| is_near(&other) && theirs.is_none_or(|theirs| Some(theirs) == language))
+}
+
 /// How `tool` sets up `part`, which for a member of a workspace is done at the workspace's root.
 pub(crate) fn of_tool(tool: &Tool, part: &Part, files: &Files, machine: &Machine) -> Vec<String> {
     let rows = tool.setup.iter().flat_map(|row| row.lines(tool, files, &part.workspace)).map(|(line, _)| line);

@@ -72,7 +72,7 @@ pub(crate) struct BaseTrial<'a> {
     pub base: &'a Commit,
     pub tree: &'a Tree,
     pub watch: &'a Watch,
-    /// The gates that have passed on the unchanged tree, each with the set-up around it and the time that it took.
+    /// The gates that have passed on the unchanged tree, each with its set-up and the time that it took.
     green: RefCell<Vec<(Gate, Vec<String>, Duration)>>,
 }
 
@@ -90,7 +90,7 @@ impl<'a> BaseTrial<'a> {
         let began = Instant::now();
         let red = self.workshop.run_gate(&worktree, gate, self.watch).await?;
         if red.is_none() {
-            self.green.borrow_mut().push((gate.clone(), setup_around(recipe, gate), began.elapsed()));
+            self.green.borrow_mut().push((gate.clone(), recipe.setup.clone(), began.elapsed()));
         }
         Ok(red)
     }
@@ -118,9 +118,15 @@ impl<'a> BaseTrial<'a> {
         Ok(self.workshop.set_up(&worktree, Use::Gate, recipe, self.watch).await?.map(|serving| (worktree, serving)))
     }
 
+    /// How long the gate took, if it has passed and nothing that was installed since can have changed that.
     fn time_of(&self, recipe: &Recipe, gate: &Gate) -> Option<Duration> {
-        let setup = setup_around(recipe, gate);
-        self.green.borrow().iter().find(|green| green.0 == *gate && green.1 == setup).map(|green| green.2)
+        let green = self.green.borrow();
+        let holds = |(passed, setup, _): &&(Gate, Vec<String>, Duration)| {
+            let mut later = recipe.setup.iter().filter(|step| !setup.contains(step));
+            let is_kept = setup.iter().all(|step| recipe.setup.contains(step));
+            passed == gate && is_kept && !later.any(|step| recipe::setup::may_disturb(step, setup))
+        };
+        green.iter().find(holds).map(|(.., took)| *took)
     }
 
     /// Runs the gates of `recipe` in order as a night would, unless each has already passed with its set-up.
@@ -137,7 +143,7 @@ impl<'a> BaseTrial<'a> {
             if let Some(red) = self.workshop.run_gate(&worktree, gate, self.watch).await? {
                 return Ok(Some(red));
             }
-            self.green.borrow_mut().push((gate.clone(), setup_around(recipe, gate), began.elapsed()));
+            self.green.borrow_mut().push((gate.clone(), recipe.setup.clone(), began.elapsed()));
         }
         Ok(None)
     }
@@ -164,15 +170,6 @@ impl<'a> BaseTrial<'a> {
         workshop.project.store.record_pass(&self.tree.0, &digest(recipe, &workshop.settings))?;
         Ok(Ok(Passed { tree: self.tree.clone(), flaky: None }))
     }
-}
-
-/// The steps that run in a gate's folder, above it or below it, and that can therefore change its result.
-fn setup_around(recipe: &Recipe, gate: &Gate) -> Vec<String> {
-    let is_near = |step: &&String| {
-        let (folder, _) = recipe::setup::parse(step);
-        recipe::is_within(&folder, &gate.folder) || recipe::is_within(&gate.folder, &folder)
-    };
-    recipe.setup.iter().filter(is_near).cloned().collect()
 }
 
 impl Workshop {

@@ -33,7 +33,7 @@ impl Workshop {
     }
 
     /// Gates have caches of their own, so that an agent's edit to a dependency cannot turn one green.
-    pub(super) fn cache_folder(&self, purpose: Use) -> PathBuf {
+    pub fn cache_folder(&self, purpose: Use) -> PathBuf {
         self.project.state.join(if purpose == Use::Gate { "cache/gates" } else { "cache/agents" })
     }
 

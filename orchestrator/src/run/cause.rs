@@ -108,6 +108,9 @@ async fn find(
     if let Some(cause) = denied_path(workshop, red)?.or_else(|| unreachable_server(workshop, recipe, red)) {
         return Ok(cause);
     }
+    if let Some(cause) = missing_download(workshop, red) {
+        return Ok(cause);
+    }
     let announce = || watcher.notice(Notice::Info("Looking for what your checkout has that the worktree lacks."));
     let missing = find_missing(trial, recipe, red, announce).await?;
     if !missing.is_empty() {
@@ -210,6 +213,23 @@ fn denied_path(workshop: &Workshop, red: &Red) -> Result<Option<Cause>> {
     Ok(None)
 }
 
+/// A file that the output names in nightloop's caches, and that is not there, such as a test runner's browser.
+fn missing_download(workshop: &Workshop, red: &Red) -> Option<Cause> {
+    let (caches, mut paths) = (workshop.cache_folder(Use::Gate), PATH.captures_iter(&red.output));
+    let path = paths
+        .find_map(|found| Some(PathBuf::from(&found[1])).filter(|path| path.starts_with(&caches) && !path.exists()))?;
+    Some(Cause {
+        what: format!(
+            "A tool lacks {}, which it downloads apart from the project's dependencies.",
+            path.strip_prefix(&caches).ok()?.display()
+        ),
+        hint: format!(
+            "add the command that downloads it to `setup` in {FILE}; `nightloop init --dry-run` shows the other steps"
+        ),
+    })
+    .filter(|_| !red.is_setup())
+}
+
 fn unreachable_server(workshop: &Workshop, recipe: &Recipe, red: &Red) -> Option<Cause> {
     let complaints: Vec<&str> = red.output.lines().filter(|line| REFUSED.is_match(line)).collect();
     let numbers = complaints.iter().flat_map(|line| line.split(|letter: char| !letter.is_ascii_digit()));
@@ -298,7 +318,7 @@ async fn red_commit(workshop: &Workshop, branch: &Branch, red: &Red) -> Result<C
             format!("commit what makes it pass; or {repair}"),
         )
     } else {
-        ("Your last commit is red.".into(), format!("mend that; or {repair}"))
+        ("Your last commit is red on this machine.".into(), format!("mend that; or {repair}"))
     };
     Ok(Cause { what, hint })
 }
