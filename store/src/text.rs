@@ -35,6 +35,15 @@ pub fn line(text: &str, bytes: usize) -> String {
     clip(&words.collect::<Vec<_>>().join(" "), bytes).into_owned()
 }
 
+/// The same with its middle left out, for a command whose end tells as much as its start.
+pub fn ends(text: &str, bytes: usize) -> String {
+    let whole = line(text, usize::MAX);
+    if whole.len() <= bytes {
+        return whole;
+    }
+    format!("{} {}", clip(&whole, bytes / 3), &whole[whole.ceil_char_boundary(whole.len() - bytes * 2 / 3 + 1)..])
+}
+
 /// The first lines that fit in `bytes` together.
 pub fn within(lines: impl IntoIterator<Item = String>, mut bytes: usize) -> Vec<String> {
     let fits = |line: &String| bytes.checked_sub(line.len() + 1).map(|left| bytes = left).is_some();

@@ -38,6 +38,25 @@ fn a_gate_that_stays_green_gives_way_to_the_next_and_the_proof_is_remembered() {
 }
 
 #[test]
+fn a_suite_that_the_first_gate_leaves_out_gets_a_gate_too_or_is_named() {
+    let rig = Rig::bare("developer:t2:*) echo FEE = 9 > fee.py; finish ;;").tasks(&["", ""]);
+    rig.commit(&[
+        ("fine.py", "FINE = 2\n"),
+        ("fee.py", "FEE = 2\n"),
+        ("src/base", ""),
+        ("tests/unit/test_fine.py", "import fine; assert fine.FINE == 2\n"),
+        ("tests/whole/test_fee.py", "import fee; assert fee.FEE == 2\n"),
+        ("tests/manual/test_printer.py", "assert False\n"),
+        (".github/workflows/ci.yml", &workflow("python3 -m tests.unit.test_fine")),
+        ("Makefile", "test:\n\tpython3 -m tests.whole.test_fee\n"),
+    ]);
+    let printed = rig.exits(1, &["run"]);
+    has(&printed, "Gates: test (`python3 -m tests.unit.test_fine`), test (`make test`).");
+    has(&printed, "no gate runs the tests in tests/manual");
+    assert_eq!(rig.landed(), ["t1"]);
+}
+
+#[test]
 fn a_gate_that_tests_a_copy_of_the_source_is_no_gate() {
     let rig = project("").tasks(&[""]);
     rig.commit(&[("tests/fine.sh", ". build/fine.sh; test $fine = 2\n"), (".gitignore", "build\n")]);

@@ -9,9 +9,6 @@ use crate::script::Definition;
 use crate::service::{compose_services, merge_services};
 use crate::{Candidate, Files, Machine, Part, Proposal, Service, setup};
 
-/// How many of CI's jobs are tried for the same folder, before the manifests have their turn.
-const MOST_JOBS_TRIED: usize = 2;
-
 impl Proposal {
     /// The parts that a command in `folders` may test, and those that it is expected to.
     pub(crate) fn reach(&self, folders: &[String], language: Option<&str>) -> (Vec<usize>, Vec<usize>) {
@@ -45,8 +42,7 @@ impl Proposal {
     pub(crate) fn add_job(&mut self, job: &Taken, files: &Files, machine: &Machine) {
         let candidate = |gate: &Gate, folders: &[String]| {
             let (reach, aim) = self.reach(folders, language_of(&gate.command));
-            let mut steps = self.installed_by_actions(job, &aim, files, machine);
-            steps.extend(job.setup.iter().cloned());
+            let steps = [job.setup.clone(), self.installed_by_actions(job, &aim, files, machine)].concat();
             let mut services = Vec::new();
             merge_services(&mut services, job.services.iter().cloned());
             Candidate {
@@ -68,11 +64,14 @@ impl Proposal {
         let Some(mut test) = test else { return };
         let rivals = self.tests.iter().filter(|other| other.aim == test.aim).count();
         let is_new = self.tests.iter().all(|other| other.gate != test.gate);
-        if rivals > 0 && is_new && job.is_other_suite && !job.is_variant {
-            test.gate.name = "more tests".into();
-            self.checks.push(test);
-        } else if is_new && rivals < if job.is_variant { 1 } else { MOST_JOBS_TRIED } {
-            self.tests.push(test);
+        // A variant runs the same tests in another way, so it is of use only where nothing else runs them.
+        if is_new && (rivals == 0 || !job.is_variant) {
+            self.tests.push(test.clone());
+            if rivals > 0 && job.is_other_suite {
+                test.gate.name =
+                    format!("test {}", 2 + self.checks.iter().filter(|it| it.gate.name.starts_with("test")).count());
+                self.checks.push(test);
+            }
         }
     }
 
@@ -84,12 +83,9 @@ impl Proposal {
                 setup::installer(step).is_some_and(|tool| tool.language.as_deref() == Some(part.language()))
             };
             let Some((tool, _)) = part.tools(files).into_iter().next() else { continue };
-            let is_named = tool
-                .actions
-                .iter()
-                .chain(tool.programs.first())
-                .any(|word| job.text.contains(&format!("{word} ")) || job.text.contains(&format!("{word}\"")));
-            if is_named && !tool.installs.is_empty() && !job.setup.iter().any(installs) {
+            let has_action = tool.actions.iter().any(|word| job.text.contains(word));
+            let uses_tool = tool.programs.first().is_some_and(|program| job.text.contains(&format!("{program} ")));
+            if has_action || (uses_tool && !tool.installs.is_empty() && !job.setup.iter().any(installs)) {
                 steps.extend(setup::of_tool(tool, part, files, machine));
             }
         }

@@ -12,6 +12,7 @@ pub mod dotenv;
 mod ecosystem;
 mod files;
 mod part;
+mod probe;
 mod proposal;
 mod save;
 pub mod script;
@@ -20,6 +21,7 @@ mod service;
 pub mod setup;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 pub use chosen::{Coverage, Recipe};
 pub use database_url::DatabaseUrl;

@@ -66,8 +66,21 @@ impl Part {
         found
     }
 
+    /// Those of its test files that are named as tests, and so are no helpers or fixtures.
+    pub(crate) fn named_tests(&self) -> impl Iterator<Item = &String> {
+        self.tests.iter().filter(|path| self.language.tests.is_match(split(path).1))
+    }
+
+    /// The folder by which a command would select `test`: one below the test folder, or else one below the part.
+    pub(crate) fn suite_folder<'a>(&self, test: &'a str) -> &'a str {
+        let inside = if self.folder.is_empty() { 0 } else { self.folder.len() + 1 };
+        let start = TEST_FOLDER.find(&test[inside..]).filter(|found| found.start() == 0).map_or(0, |found| found.end());
+        let end = test[inside + start..].find('/').map_or(split(test).0.len(), |end| inside + start + end);
+        &test[..end]
+    }
+
     fn has_named_test(&self) -> bool {
-        self.tests.iter().any(|path| self.language.tests.is_match(split(path).1))
+        self.named_tests().next().is_some()
     }
 
     fn has_test_command(&self, files: &Files) -> bool {

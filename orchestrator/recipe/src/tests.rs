@@ -219,6 +219,50 @@ jobs:
 }
 
 #[test]
+fn only_the_projects_own_code_and_tools_may_prepare_the_tests() {
+    let steps = [
+        "rm -rf ~/.m2",
+        "pkill java",
+        "git stash",
+        "npx some-uploader dist",
+        "./gradlew appDistributionUploadDebug",
+        "mvn flyway:clean flyway:migrate",
+        "cp .env.ci .env",
+        "sh generate.sh",
+        "./gradlew assemble --scan",
+        "mvn -B verify jib:build -Da=b:c",
+    ];
+    let steps: String = steps.iter().map(|step| format!("      - run: {step}\n")).collect();
+    let workflow = format!("on: pull_request\njobs:\n  test:\n    steps:\n{steps}");
+    let expected = "$ cp .env.ci .env && sh generate.sh && ./gradlew assemble && mvn -B verify -Da=b:c";
+    assert_eq!(tests_of(&[(WORKFLOW, &workflow), ("generate.sh", "")]), [expected]);
+}
+
+#[test]
+fn paths_from_the_workspace_and_from_earlier_steps_are_kept() {
+    let workflow = r#"
+on: pull_request
+jobs:
+  build:
+    steps:
+      - id: strings
+        run: echo "out=${{ github.workspace }}/build" >> "$GITHUB_OUTPUT"
+      - run: cmake -B ${{ steps.strings.outputs.out }} -S $GITHUB_WORKSPACE/test
+      - {run: ctest, working-directory: "${{ steps.strings.outputs.out }}"}
+"#;
+    let expected = "$ cmake -B $NIGHTLOOP_WORKTREE/build -S ${NIGHTLOOP_WORKTREE}/test && (cd build && ctest)";
+    assert_eq!(tests_of(&[(WORKFLOW, workflow)]), [expected]);
+}
+
+#[test]
+fn a_matrix_that_splits_the_tests_gives_a_gate_for_each_share() {
+    let matrix = "{node: [20, 22], task: ['test:unit', 'test:edge']}";
+    let job = format!("{{strategy: {{matrix: {matrix}}}, steps: [{{run: 'make ${{{{ matrix.task }}}}'}}]}}");
+    let workflow = format!("on: pull_request\njobs: {{test: {job}}}");
+    assert_eq!(lines(&detect(&[(WORKFLOW, &workflow)]).likely_recipe()), ["$ make test:unit", "$ make test:edge"]);
+}
+
+#[test]
 fn workflows_and_actions_of_the_repository_are_followed() {
     let tree = [
         (WORKFLOW, "on: pull_request\njobs: {call: {uses: ./.github/workflows/inner.yml, with: {suite: all}}}"),

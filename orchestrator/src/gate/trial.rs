@@ -230,7 +230,7 @@ impl Workshop {
                 (format!("{enter} || exit 1\n{}", gate.command), format!("{} (in {folder})", gate.command))
             }
         };
-        watch.doing(&shown);
+        watch.doing(&store::text::ends(&shown, 160));
         watch.log(&format!("$ {shown}\n"));
         let folder = recipe::resolve(&gate.folder, &recipe::setup::parse(&gate.command).0).unwrap_or_default();
         let mut environment = self.environment(worktree, purpose, &folder)?;

@@ -146,7 +146,7 @@ fn announce(workshop: &Workshop, recipe: &Recipe, watcher: &dyn Watcher) {
         say(format!("Each worktree gets a throwaway {}.", services.join(" and ")));
     }
     if !recipe.gates.is_empty() {
-        say(format!("Gates: {}.", text::list(recipe.gates.iter().map(|gate| text::line(&gate.to_string(), 160)))));
+        say(format!("Gates: {}.", text::list(recipe.gates.iter().map(|gate| text::ends(&gate.to_string(), 160)))));
     }
     if recipe.lacks_test_command {
         say("No tests were found, so the first task sets some up.".into());

@@ -36,6 +36,9 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?:^|[\s'"‘`(=])
 static REFUSED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)refused|connect|permission denied|ECONNRESET").unwrap());
 
+/// About a screen of the output.
+const SHOWN_BYTES: usize = 3_000;
+
 struct Cause {
     what: String,
     hint: String,
@@ -61,7 +64,7 @@ pub async fn explain(
             ),
         ));
     };
-    let Cause { what, mut hint } = find(trial, branch, recipe, red, watcher).await?;
+    let Cause { what, mut hint } = find(trial, branch, recipe, red, refusal.is_guess, watcher).await?;
     let others: BTreeSet<String> =
         refusal.others.iter().filter_map(|other| missing_program(trial.workshop, other)).collect();
     for program in others.iter().filter(|program| !what.contains(&format!("`{program}`"))) {
@@ -74,7 +77,7 @@ pub async fn explain(
     if refusal.is_partial {
         hint += &format!(". To go on without those tests, set {leave_out}");
     }
-    Ok(problem(format!("{opening}. {what}\n\n{red}\n"), hint))
+    Ok(problem(format!("{opening}. {what}\n\n{} {}:\n{}\n", red.gate, red.exit, red.log(SHOWN_BYTES)), hint))
 }
 
 /// The narrowest folder that holds all of a part's tests, as it is written in the settings.
@@ -91,6 +94,7 @@ async fn find(
     branch: &Branch,
     recipe: &Recipe,
     red: &Red,
+    is_guess: bool,
     watcher: &dyn Watcher,
 ) -> Result<Cause> {
     let workshop = trial.workshop;
@@ -133,7 +137,7 @@ async fn find(
             hint: format!("run {fill}"),
         });
     }
-    let mut cause = red_commit(workshop, branch, red).await?;
+    let mut cause = red_commit(workshop, branch, red, is_guess).await?;
     if !empty.is_empty() {
         cause.hint += &format!(". If the tests need the empty submodule {}, run {fill}", text::few(&empty, 3));
     }
@@ -291,7 +295,7 @@ fn lacks(workshop: &Workshop, missing: &[Missing]) -> Cause {
     Cause { what: format!("It needs {}.", what.join(", and ")), hint: hint.join(", and ") }
 }
 
-async fn red_commit(workshop: &Workshop, branch: &Branch, red: &Red) -> Result<Cause> {
+async fn red_commit(workshop: &Workshop, branch: &Branch, red: &Red, is_guess: bool) -> Result<Cause> {
     let repair = "add --repair to make mending it the first task, or name a narrower command with --test \"CMD\"";
     let (what, hint) = if red.is_setup() {
         (
@@ -306,6 +310,14 @@ async fn red_commit(workshop: &Workshop, branch: &Branch, red: &Red) -> Result<C
             "declare it in the project's manifest, or name the command that installs it as `setup` in {FILE}; or {repair}"
         );
         ("A module is missing that neither the commit nor the set-up provides.".into(), hint)
+    } else if is_guess {
+        let hint = format!(
+            "name the right command with --test \"CMD\", or under [[gates]] in {FILE}; or, if it is right, add --repair"
+        );
+        (
+            "It was not seen to reach the tests, so either it is the wrong command or your last commit is red.".into(),
+            hint,
+        )
     } else if branch.base.as_ref() != Some(&branch.tip) {
         (
             format!("The work on {} does not go together with your commits, or with this machine.", branch.name()),

@@ -38,6 +38,8 @@ pub struct Refusal {
     pub others: Vec<Red>,
     /// The parts whose tests no gate runs.
     pub unrun: Vec<Part>,
+    /// The command is a guess that was never seen to reach the tests, so it may be what is wrong.
+    pub is_guess: bool,
     /// Other parts' tests do run.
     pub is_partial: bool,
 }
@@ -82,7 +84,7 @@ impl Trial for Chooser<'_> {
                 format!("{what} {}{}{output}", red.exit, if output.is_empty() { ", and printed nothing." } else { ":" })
             }
         };
-        let (gate, source) = (text::line(&rejected.candidate.gate.to_string(), 200), &rejected.candidate.source);
+        let (gate, source) = (text::ends(&rejected.candidate.gate.to_string(), 200), &rejected.candidate.source);
         self.watcher.notice(Notice::Info(&format!("Not a gate: {gate}, from {source}. {why}")));
         // What a check installed does no harm, and removing it would mean installing all the rest again.
         kept.map_or(Ok(()), |recipe| {
@@ -210,6 +212,12 @@ impl Chooser<'_> {
             };
             self.watcher.notice(Notice::Warning(&format!("no gate runs the tests of {part}, so {consequence}")));
         }
+        if let unrun @ [_, ..] = &search.unrun_folders()[..] {
+            let folders = text::list(unrun.iter().map(|folder| if folder.is_empty() { "the root" } else { folder }));
+            self.watcher.notice(Notice::Warning(&format!(
+                "no gate runs the tests in {folders}; name one under [[gates]] if it should"
+            )));
+        }
         search.recipe.lacks_test_command = !has_gates && left_out.is_empty();
         // A gate that CI runs, or that has a file like a test to run, tests something that no convention reveals.
         let is_from_ci = proposal.tests.iter().any(|test| test.is_from_ci && search.recipe.gates.contains(&test.gate));
@@ -221,13 +229,14 @@ impl Chooser<'_> {
     /// A candidate that got as far as the tests tells most. Failing that, the project's own tool tells more than CI.
     fn refusal(&self, mut rejected: Vec<Rejected<Red>>) -> Refusal {
         rejected.sort_by_key(|it| (!matches!(it.reason, Reason::FailsInTests(_)), it.candidate.is_from_ci));
+        let is_guess = rejected.iter().all(|it| !matches!(it.reason, Reason::FailsInTests(_)));
         let mut failures = rejected.into_iter().filter_map(|it| match it.reason {
             Reason::Fails(red) | Reason::FailsInTests(red) => {
                 Some((with_settings(it.recipe, &self.workshop.settings), red))
             }
             Reason::Ignores(_) => None,
         });
-        Refusal { red: failures.next(), others: failures.map(|(_, red)| red).collect(), ..Refusal::default() }
+        Refusal { red: failures.next(), others: failures.map(|(_, red)| red).collect(), is_guess, ..Refusal::default() }
     }
 
     fn digest(&self, proposal: &Proposal, recipe: &Recipe, files: &Files) -> String {

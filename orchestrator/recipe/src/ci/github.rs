@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::expression::{holds, interpolate, value_of};
-use super::matrix::best_cell;
+use super::matrix::best_cells;
 use super::{Job, MOST_JOBS, Step, Variables, unreadable};
 use crate::files::{entries, items, resolve, scalar};
 use crate::{Files, Kind, Machine, Service, WORKTREE};
@@ -17,8 +17,10 @@ const DEEPEST: u32 = 3;
 const MOST_STEPS: usize = 200;
 
 static SECRET: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{\{[^}]*\b(secrets[.\[]|github\.token)").unwrap());
-static EXPORT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?m)^echo ["']?(\w+)=([^"'$`\n]*?)["']? *>> *"?\$\{?GITHUB_ENV"#).unwrap());
+static EXPORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?m)^echo ["']?([\w-]+)=((?:\$NIGHTLOOP_WORKTREE)?[^"'$`\n]*?)["']? *>> *"?\$\{?GITHUB_(ENV|OUTPUT)"#)
+        .unwrap()
+});
 
 struct Reader<'a> {
     files: &'a Files<'a>,
@@ -132,9 +134,21 @@ impl Reader<'_> {
         if is_skipped || checks_out_another || job.get("environment").is_some() {
             return None;
         }
-        let (cell, unknown) = best_cell(&job["strategy"]["matrix"], &scope.contexts, self.machine)?;
-        scope.contexts["matrix"] = cell.into();
+        let is_folder = |name: &str| {
+            let (top, inner) = (format!("{name}/"), format!("/{name}/"));
+            !name.is_empty() && self.files.paths().iter().any(|path| path.starts_with(&top) || path.contains(&inner))
+        };
+        let (cells, unknown) = best_cells(&job["strategy"]["matrix"], &scope.contexts, self.machine, is_folder)?;
         scope.unavailable.extend(unknown.iter().map(|axis| format!("matrix.{axis}")));
+        for (place, cell) in cells.into_iter().enumerate() {
+            scope.contexts["matrix"] = cell.into();
+            let found = Job { file: file.into(), id: id.into(), is_further_cell: place > 0, ..Job::default() };
+            self.cell(job, found, scope.clone(), depth);
+        }
+        Some(())
+    }
+
+    fn cell(&mut self, job: &Value, mut found: Job, mut scope: Scope, depth: u32) -> Option<()> {
         let runner = value_of(&job["runs-on"], &scope.contexts).unwrap_or_default().to_string().to_lowercase();
         if runner.contains("windows") || value_of(&job["continue-on-error"], &scope.contexts) == Some(true.into()) {
             return None;
@@ -150,11 +164,10 @@ impl Reader<'_> {
         if let Some(folder) = job["defaults"]["run"].get("working-directory") {
             scope.folder = folder.clone();
         }
-        let mut title = scope.text(&job["name"]).unwrap_or_default();
+        found.title = scope.text(&job["name"]).unwrap_or_default();
         if runner.contains("macos") && !cfg!(target_os = "macos") {
-            title += " macos";
+            found.title += " macos";
         }
-        let mut found = Job { file: file.into(), id: id.into(), title, ..Job::default() };
         found.services.extend(entries(&job["services"]).filter_map(|(name, service)| {
             let env = entries(&service["env"]).filter_map(|(name, value)| Some((name.clone(), scope.text(value)?)));
             let ports: Vec<String> = items(&service["ports"]).iter().filter_map(|port| scope.text(port)).collect();
@@ -213,7 +226,11 @@ fn run(step: &Value, script: &Value, scope: &mut Scope, job: &mut Job) {
     own.set_variables(&step["env"]);
     let (Some(script), Some(folder), true) = (own.text(script), own.folder(step), is_shell) else { return };
     for export in EXPORT.captures_iter(&script) {
-        scope.contexts["env"][&export[1]] = export[2].into();
+        match (&export[3], step["id"].as_str()) {
+            ("OUTPUT", Some(id)) => scope.contexts["steps"][id]["outputs"][&export[1]] = export[2].into(),
+            ("OUTPUT", None) => {}
+            _ => scope.contexts["env"][&export[1]] = export[2].into(),
+        }
     }
     let title = step["name"].as_str().unwrap_or_default().into();
     let is_doubtful = holds(&step["if"], &own.contexts).is_none();

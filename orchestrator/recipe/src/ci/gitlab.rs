@@ -141,7 +141,7 @@ fn read(name: &str, job: &Value, config: &Value) -> Option<Job> {
             is_doubtful: false,
         }],
         services,
-        actions: String::new(),
+        ..Job::default()
     })
 }
 

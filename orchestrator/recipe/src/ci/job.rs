@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use store::ledger::Gate;
 
-use super::line::{Line, Purpose, administers, is_outward, lines, names_tests, needs_containers};
+use super::line::{Line, Purpose, administers, is_outward, lines, names_tests, needs_containers, only_prepares};
 use super::{Job, Variables};
 use crate::script::{Definition, in_folder};
 use crate::service::compose_services;
@@ -22,15 +22,16 @@ static STEP_SHIPS: LazyLock<Regex> =
 /// A job that runs the same tests in another way, or something else than tests.
 static VARIANT: LazyLock<Regex> = LazyLock::new(|| {
     words(
-        "min(imal|imum)?($|[^a-z])|lowest|msrv|nightly|miri|bench|fuzz|cross|wasm|musl|alpine|docs?($|[^a-z])|sanit|\
+        "min(imal|imum)?($|[^a-z])|lowest|msrv|nightly|miri|bench|fuzz|cross|wasm|musl|alpine|docs?($|[^a-z])|sanit|[amt]san|ubsan|\
         valgrind|macos|downstream|compat|examples?|mutat|codeql|perf|coverage",
     )
 });
 static OTHER_SUITE: LazyLock<Regex> = LazyLock::new(|| words("integration|functional|e2e|end.to.end|acceptance"));
 static MAIN: LazyLock<Regex> = LazyLock::new(|| words("(ci|main|build|checks?|linux|ubuntu)($|[^a-z])"));
 /// A command that starts a server which CI's machine has, or can pull.
-static STARTS_SERVER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(systemctl|services?|docker) (start|run) .*|service \S+ start").unwrap());
+static STARTS_SERVER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(systemctl|services?|docker) (start|run) .*|service \S+ start|(redis|valkey)-server").unwrap()
+});
 /// Variables that say how CI shows its log or keeps its caches, which are no part of how the project is tested.
 static OF_THE_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"COLOR|CACHE|_HOME$|^GOPATH$|^CI$|^(GIT|GITHUB|GH|DOCKER|FF|ACTIONS)_|^DEBIAN_|VERSION_CHECK|COVERALLS|CODECOV").unwrap()
@@ -50,6 +51,11 @@ pub struct Taken {
     pub is_variant: bool,
     /// All its commands and actions, which name the tools that it uses.
     pub text: String,
+}
+
+/// Whether a value of a matrix selects some of the tests.
+pub fn names_suite(value: &str) -> bool {
+    names_tests(value) || value == "unit" || OTHER_SUITE.is_match(value)
 }
 
 fn names(job: &Job) -> String {
@@ -102,6 +108,10 @@ pub fn take(job: &Job, files: &Files) -> Option<Taken> {
     {
         last.purpose = Purpose::Test;
     }
+    lines.retain(|line| {
+        let is_tracked = |path: &str| crate::resolve(&line.folder, path).is_some_and(|path| files.has(&path));
+        line.purpose != Purpose::Other || only_prepares(&line.command, is_tracked)
+    });
     let until = lines.iter().rposition(|line| line.purpose == Purpose::Test).map_or(0, |last| last + 1);
     let is_for_tests = |line: &&Line| matches!(line.purpose, Purpose::Test | Purpose::Other | Purpose::Check("build"));
     let testing: Vec<&Line> = lines[..until].iter().filter(is_for_tests).collect();
@@ -124,7 +134,7 @@ pub fn take(job: &Job, files: &Files) -> Option<Taken> {
         test: (until > 0).then(|| (gate("test", &testing, files), folders)),
         checks: checks.iter().map(|(name, lines)| gate(name, lines, files)).collect(),
         services,
-        is_other_suite: OTHER_SUITE.is_match(&names(job)),
+        is_other_suite: job.is_further_cell || OTHER_SUITE.is_match(&names(job)),
         is_variant: VARIANT.is_match(&names(job)),
         text: scripts.chain([job.actions.as_str()]).collect::<Vec<_>>().join("\n"),
     })

@@ -1,6 +1,7 @@
 //! Cuts a step's script into commands, and tells what each is for. Names only rank and rule out: whether a command
 //! really runs the tests is seen in the preflight.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -20,10 +21,8 @@ fn words(choices: &str) -> Regex {
 static OUTWARD: LazyLock<Regex> = LazyLock::new(|| {
     let tools =
         r"gh|glab|aws|az|gcloud|kubectl|helm|terraform|pulumi|vercel|netlify|flyctl|heroku|wrangler|ssh|scp|rsync";
-    let verbs =
-        r"deploy\w*|publish\w*|upload\w*|semantic-release|goreleaser|codecov|coveralls|sonar\w*|chromatic|pkg-pr-new";
-    let phrases =
-        r"(?:git|docker|gem|nuget) push|(?:run|make|just|rake|yarn|pnpm|cargo|mix) release\b|release\.sh|release:";
+    let verbs = r"deploy\w*|publish\w*|upload\w*|semantic-release|goreleaser|codecov|coveralls|sonar\w*|chromatic|pkg-pr-new|fastlane|surge|gh-pages";
+    let phrases = r"(?:git|docker|gem|nuget) push|(?:run|make|just|rake|yarn|pnpm|cargo|mix) release\b|release\.sh|release:|gradlew?\b.*(?:upload|publish|deploy|jib)";
     pattern(&format!(
         r#"(?im)(?:^|[;&|(]|npx )\s*(?:{tools})\s|(?:^|[\s/:'"_.]|\w-)(?:{verbs})(?:$|[\s:'"_.;-])|{phrases}"#
     ))
@@ -39,6 +38,7 @@ static FOR_THE_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:npm|pnpm|yarn|bun) .*(?:\s-\w*g\b|--global|\bglobal\b)",
         "(?:npm|yarn|pnpm|poetry|git|composer) config",
         "(?:pipx|cargo|go|uv tool|uv python) install|(?:pnpm|yarn|bun|poetry|uv) add|go get",
+        "(?:npm|pnpm|yarn|composer|.*pip3?) (?:rm|remove|uninstall) ",
         r"(?:python3? -m )?pip3? install(?: -\S+)* .?(?:uv|poetry|pdm|pipenv)\b\S*$",
         "git (?:submodule|fetch|clone|checkout|lfs)",
         r"python3? -m venv|gem (?:update|install bundler)|mix local\.|poetry (?:env|self)",
@@ -53,6 +53,7 @@ static BLOCK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^\s*(?:if|for|while|until|case|function)\b|<<|[{(]\s*$|^\s*\w+=\S*\s*$|=\$\("));
 static BASH_ONLY: LazyLock<Regex> = LazyLock::new(|| pattern(r"<\(|\[\[|\{\S*,\S*\}|&>|\$\{\w+/"));
 static ADMINISTERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:sudo|apt-get|apt|apk|dnf|yum|brew) "));
+static WORKSPACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$(GITHUB_WORKSPACE\b|\{GITHUB_WORKSPACE\})"));
 static PLAIN_CD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:cd|pushd) ["']?([\w./-]+)["']?$"#));
 static PLAIN_EXPORT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^export (\w+)=("[^"`]*"|'[^'$]*'|[^\s"'`]*)$"#));
 static NO_TESTS: LazyLock<Regex> = LazyLock::new(|| {
@@ -64,9 +65,11 @@ static TESTS: LazyLock<Regex> = LazyLock::new(|| {
         prove|bats|tox|nox|gotestsum|rake|verify|coverage run|llvm-cov|tarpaulin|cov|cover",
     )
 });
-/// Build tools whose usual targets run the tests.
+/// Commands that run the tests without a word of their own for it.
 static BUILDS_AND_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\b(?:mvnw?\b.*\b(?:install|package)|gradlew?\b.*\b(?:build|check)|make\b.*\b(?:dist)?check)(?:\s|$)")
+    pattern(
+        r"\b(?:mvnw?\b.*\b(?:install|package)|gradlew?\b.*\b(?:build|check)|make\b.*\b(?:dist)?check|node\b.* --test)(?:\s|$)",
+    )
 });
 static CHECKS: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
     [
@@ -77,6 +80,46 @@ static CHECKS: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
         ("build", words("build|compile|cargo check")),
     ]
 });
+
+/// Programs that change nothing but the worktree and its throwaway database, and the shell's own words.
+const MAKES_FILES: &[&str] = &[
+    "mkdir",
+    "cp",
+    "mv",
+    "ln",
+    "touch",
+    "chmod",
+    "cd",
+    "echo",
+    "printf",
+    "cat",
+    "sed",
+    "tar",
+    "unzip",
+    "export",
+    "test",
+    "[",
+    "[[",
+    "else",
+    "elif",
+    "fi",
+    "for",
+    "done",
+    "true",
+    "exit",
+    "psql",
+    "createdb",
+    "createuser",
+    "mysql",
+    "./configure",
+    "autoreconf",
+    "msgfmt",
+    "protoc",
+    "alembic",
+    "flask",
+    "django-admin",
+    "prisma",
+];
 
 /// What a command of a job is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,6 +156,26 @@ pub fn administers(text: &str) -> bool {
     ADMINISTERS.is_match(text)
 }
 
+/// Whether a command of no known purpose may be taken as preparing the tests: all that it runs is the project's own
+/// code, its build tools, or a program that only makes files. `is_tracked` says whether the project has a file.
+pub fn only_prepares(command: &str, is_tracked: impl Fn(&str) -> bool) -> bool {
+    let script =
+        command.strip_prefix("bash -ec ").and_then(shlex::split).map_or(command.into(), |words| words.concat());
+    // The rest of a script that writes a file is the file's text.
+    let script = script.split("<<").next().unwrap_or_default();
+    crate::script::simple_commands(script).all(|words| match words[..] {
+        [] | ["git", "diff", ..] => true,
+        // These fetch and run any package, or change the user's settings.
+        ["bunx" | "uvx" | "pipx", ..] | [_, "dlx" | "config", ..] => false,
+        [program, ref rest @ ..] => {
+            let is_idle = program.contains("mvn") && rest.iter().all(|word| word.starts_with('-'));
+            let runs_own_script = ["sh", "bash"].contains(&program) && rest.iter().any(|word| is_tracked(word));
+            let is_known = Tool::of(program).is_some() || MAKES_FILES.contains(&program);
+            !is_idle && (is_known || runs_own_script || is_tracked(program) || program.starts_with(['#', '$']))
+        }
+    })
+}
+
 /// Whether a title says that its step or job runs tests.
 pub fn names_tests(title: &str) -> bool {
     TESTS.is_match(title)
@@ -120,27 +183,32 @@ pub fn names_tests(title: &str) -> bool {
 
 /// The commands of a step that make sense on this machine.
 pub fn lines(step: &super::Step) -> Vec<Line> {
-    let script = step.script.replace("\\\n", " ").replace("&&\n", "&& ").replace("||\n", "|| ").replace("|\n", "| ");
+    let source = WORKSPACE.replace_all(&step.script, regex::NoExpand(&format!("${{{}}}", crate::WORKTREE)));
+    let source = source.replace("$RUNNER_TEMP", "$TMPDIR");
+    let script = source.replace("\\\n", " ").replace("&&\n", "&& ").replace("||\n", "|| ").replace("|\n", "| ");
     let all: Vec<&str> =
         script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let (mut folder, mut env, mut found) = (step.folder.clone(), step.env.clone(), Vec::new());
     if BLOCK.is_match(&script) {
         let is_for_the_runner = administers(&script) || script.contains("GITHUB_") || needs_containers(&script);
         let purpose = purpose_of_block(&all, &step.title);
-        let command = format!("bash -ec {}", single_quoted(rewritten(step.script.trim()).as_str()));
+        let command = format!("bash -ec {}", single_quoted(rewritten(source.trim()).as_str()));
         return if is_for_the_runner { found } else { vec![Line { command, folder, env, purpose }] };
     }
     for command in all.iter().flat_map(|line| chained(line)) {
-        if let Some(cd) = PLAIN_CD.captures(command) {
+        let from_root =
+            command.replace(&format!("${{{}}}", crate::WORKTREE), ".").replace(&format!("${}", crate::WORKTREE), ".");
+        if let Some(cd) = PLAIN_CD.captures(&from_root) {
             // What follows would run outside the project.
-            let Some(next) = resolve(&folder, &cd[1]) else { break };
+            let Some(next) = resolve(if from_root == command { &folder } else { "" }, &cd[1]) else { break };
             folder = next;
         } else if let Some(export) = PLAIN_EXPORT.captures(command) {
             env.insert(export[1].into(), export[2].trim_matches(['"', '\'']).into());
         } else if command.starts_with("cd ") || command == "popd" {
             folder = step.folder.clone();
         } else if !FOR_THE_RUNNER.is_match(command) && !needs_containers(command) {
-            let (purpose, mut command) = (purpose(command), rewritten(command));
+            let mut command = rewritten(command);
+            let purpose = purpose(&command);
             if BASH_ONLY.is_match(&command) {
                 command = format!("bash -c {}", single_quoted(&command));
             }
@@ -169,9 +237,16 @@ fn chained(line: &str) -> Vec<&str> {
 }
 
 fn rewritten(command: &str) -> String {
-    let apply =
-        |command: String, row: &crate::ecosystem::Rewrite| row.from.regex().replace_all(&command, &row.to).into();
-    TABLE.rewrite.iter().fold(command.to_owned(), apply)
+    let mut command = command.to_owned();
+    for row in &TABLE.rewrite {
+        while let Cow::Owned(changed) = row.from.regex().replace_all(&command, &row.to) {
+            command = changed;
+            if !row.repeats {
+                break;
+            }
+        }
+    }
+    command
 }
 
 fn single_quoted(text: &str) -> String {

@@ -6,22 +6,30 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::expression::value_of;
+use super::job::names_suite;
 use crate::Machine;
 use crate::files::{entries, items, scalar};
 
 /// GitHub's own limit.
 const MOST_CELLS: usize = 256;
+const MOST_FURTHER_CELLS: usize = 11;
 
 static UNUSUAL: LazyLock<Regex> = LazyLock::new(|| {
     let words = "nightly|beta|alpha|head|master|main|dev|canary|next|pypy|graal|jruby|truffle|low|min|old|msrv|\
-        musl|arm|aarch|wasm|i686|32|valgrind|sanit|[amtu]b?san";
-    Regex::new(&format!(r"(?i)(^|[^a-z])({words})|\dt$")).unwrap()
+        musl|arm|aarch|wasm|i686|32|clang|valgrind|sanit|[amtu]b?san";
+    Regex::new(&format!(r"(?i)(^|[^a-z])({words})|\dt$|^(check|docs|lint)$")).unwrap()
 });
 
 type Cell = Map<String, Value>;
 
-/// `None` if the matrix is only known during a run. A single axis of that kind is given as `unknown`.
-pub fn best_cell(matrix: &Value, contexts: &Value, machine: &Machine) -> Option<(Cell, Vec<String>)> {
+/// The best cell, then those that differ from it only in which tests they run: in a value that names tests or that
+/// `is_folder`. `None` if the matrix is only known during a run. Single axes of that kind come second.
+pub fn best_cells(
+    matrix: &Value,
+    contexts: &Value,
+    machine: &Machine,
+    is_folder: impl Fn(&str) -> bool,
+) -> Option<(Vec<Cell>, Vec<String>)> {
     let matrix = value_of(matrix, contexts)?;
     let (mut cells, mut unknown, mut axes) = (vec![Cell::new()], Vec::new(), Vec::new());
     for (name, values) in entries(&matrix).filter(|(name, _)| !["include", "exclude"].contains(&name.as_str())) {
@@ -54,7 +62,15 @@ pub fn best_cell(matrix: &Value, contexts: &Value, machine: &Machine) -> Option<
     }
     // A cell with more fields usually has extra duties, such as sending coverage.
     let rank = |cell: &Cell| (cell.iter().map(|(name, value)| distance(name, value, machine)).sum::<i32>(), cell.len());
-    Some((cells.into_iter().min_by_key(rank).unwrap_or_default(), unknown))
+    cells.sort_by_key(rank);
+    let best = cells.first().cloned().unwrap_or_default();
+    let selects = |value: &Value| value.as_str().is_some_and(|text| names_suite(text) || is_folder(text));
+    let is_further = |cell: &Cell| {
+        let mut differences = cell.iter().filter(|(name, value)| best.get(*name) != Some(value)).peekable();
+        differences.peek().is_some() && differences.all(|(name, value)| name == "name" || selects(value))
+    };
+    let further: Vec<Cell> = cells.into_iter().filter(is_further).take(MOST_FURTHER_CELLS).collect();
+    Some(([vec![best], further].concat(), unknown))
 }
 
 /// How far one value of a cell is from an ordinary build on this machine.
@@ -62,7 +78,10 @@ fn distance(name: &str, value: &Value, machine: &Machine) -> i32 {
     let Some(text) = scalar(value).map(|text| text.to_lowercase()) else {
         return entries(value).map(|(name, value)| distance(name, value, machine)).sum();
     };
-    let is_our_python = |version: &String| name.to_lowercase().contains("py") && text == *version;
+    let is_our_python = |version: &String| {
+        (name.to_lowercase().contains("py") && text == *version)
+            || text.starts_with(&format!("py{}", version.replace('.', "")))
+    };
     if text.contains("windows") {
         100
     } else if text.contains("macos") {

@@ -31,6 +31,8 @@ pub(crate) struct Job {
     pub services: Vec<(Service, Vec<String>)>,
     /// The text of the steps that are actions, which tells what they install.
     pub actions: String,
+    /// It is the same job as the one before, for another suite or folder that its matrix names.
+    pub is_further_cell: bool,
 }
 
 /// A step that runs a script.

@@ -103,6 +103,9 @@ pub(crate) struct Prerequisite {
 pub(crate) struct Rewrite {
     pub from: Pattern,
     pub to: String,
+    /// It is applied for as long as it matches.
+    #[serde(default)]
+    pub repeats: bool,
 }
 
 impl Language {
