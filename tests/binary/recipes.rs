@@ -123,6 +123,8 @@ fn a_missing_toolchain_is_named_with_how_to_get_it() {
     rig.program("swift", "echo 'sh: 1: dotnet: not found'; exit 127");
     has(&rig.exits(2, &["doctor"]), "`dotnet` is not installed.");
     has(&rig.exits(2, &["init", "--json"]), "install the .NET SDK");
+    rig.program("build", "printf 'The compiler\\n  gcc-1\\nwas not found\\n'; exit 1");
+    has(&rig.exits(2, &["doctor", "--test", "build -DCC=gcc-1"]), "`gcc-1` is not installed.");
     assert_eq!(rig.git("status --porcelain"), "");
 }
 

@@ -71,6 +71,23 @@ fn a_worktree_has_no_hidden_folder_above_it_and_a_short_temp_folder_that_goes_wi
 }
 
 #[test]
+fn work_that_a_killed_run_left_in_the_state_folder_is_saved_before_the_worktrees_move() {
+    let rig = Rig::new("developer:t1:1) write half; touch $RIG/written; await never ;; developer:t1:2) finish ;;");
+    let rig = rig.tasks(&[""]);
+    let run = rig.start(&[]);
+    rig.wait_for("written");
+    drop(run);
+    until("its agent has ended", || !cfg!(target_os = "linux") || rig.processes().is_empty());
+    rig.shell(
+        "state=$(echo ~/.local/state/nightloop/shop-*); mv ~/nightloop-worktrees/shop-* $state/worktrees
+         git worktree repair $state/worktrees/*",
+    );
+    rig.run(0, &[]);
+    assert_eq!(rig.file("src/t1"), "half");
+    rig.shell("test ! -e ~/.local/state/nightloop/shop-*/worktrees; ls ~/nightloop-worktrees/shop-*/nightloop-0");
+}
+
+#[test]
 fn a_filter_finds_its_key_in_the_git_folder() {
     let rig = Rig::new("developer:*) cp vault src/t1; finish ;;").tasks(&[""]);
     rig.program("crypt", "test -e \"$(git rev-parse --git-dir)/crypt/key\" && exec tr a-z n-za-m");

@@ -154,11 +154,13 @@ fn missing_program(workshop: &Workshop, red: &Red) -> Option<String> {
         red.exit == Exit::Code(127) || red.output.contains("Error 127") || red.output.contains(" ENOENT");
     let named = NOT_FOUND.captures_iter(&red.output).filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
     let is_missing = |name: &&str| !name.contains('/') && folders.iter().all(|folder| !folder.join(name).is_file());
-    named
-        .filter(|name| is_about_a_program || recipe::how_to_get(name).is_some())
-        .filter(is_missing)
-        .last()
-        .map(Into::into)
+    // A build tool quotes the name of a compiler that it was told to use.
+    let is_quoted =
+        |word: &&str| red.output.contains("not found") && red.output.lines().any(|line| line.trim() == *word);
+    let passed =
+        red.gate.command.split(' ').filter_map(|word| Some(word.split_once('=')?.1)).filter(|word| !word.is_empty());
+    let named = named.filter(|name| is_about_a_program || recipe::how_to_get(name).is_some());
+    named.filter(is_missing).last().or_else(|| passed.filter(is_quoted).find(is_missing)).map(Into::into)
 }
 
 fn how_to_get(program: &str) -> String {

@@ -221,8 +221,8 @@ impl Chooser<'_> {
         search.recipe.lacks_test_command = !has_gates && left_out.is_empty();
         // A gate that CI runs, or that has a file like a test to run, tests something that no convention reveals.
         let is_from_ci = proposal.tests.iter().any(|test| test.is_from_ci && search.recipe.gates.contains(&test.gate));
-        search.recipe.lacks_tests =
-            !proposal.has_tests() && !(is_from_ci || (has_gates && recipe::hints_at_tests(files)));
+        let runs_tests = proposal.has_tests() || is_from_ci || (has_gates && recipe::hints_at_tests(files));
+        search.recipe.lacks_tests = !runs_tests;
         None
     }
 
