@@ -117,6 +117,14 @@ fn tests_that_cannot_be_run_stop_the_run_until_the_user_goes_without() {
 }
 
 #[test]
+fn a_lock_file_that_has_fallen_behind_does_not_stop_the_run() {
+    let rig = Rig::bare("");
+    rig.program("npm", "case $1 in ci) exit 1 ;; run) grep -x ok a.test.js ;; esac");
+    rig.commit(&[("package.json", r#"{"scripts": {"test": "x"}}"#), ("package-lock.json", ""), ("a.test.js", "ok\n")]);
+    assert_eq!(rig.json(&["init"])["setup"], json!(["npm install --no-save --no-audit --no-fund"]));
+}
+
+#[test]
 fn a_missing_toolchain_is_named_with_how_to_get_it() {
     let rig = Rig::bare("");
     rig.commit(&[("Package.swift", ""), ("Tests/a.swift", "")]);

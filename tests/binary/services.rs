@@ -138,6 +138,19 @@ fn redis_is_on_the_port_that_the_tests_have_written_into_them() {
 }
 
 #[test]
+#[ignore = "needs the Redis that .ci/run installs, and user namespaces"]
+fn tests_that_look_for_a_server_that_nothing_names_get_one() {
+    let rig = Rig::bare("").tasks(&[""]);
+    rig.commit(&[
+        ("src/a.sh", "runs=1\n"),
+        ("tests/a.sh", ". src/a.sh; test \"$(redis-cli incr runs)\" = $runs\n"),
+        ("Makefile", "test:\n\tfor test in tests/*; do sh $$test; done\n"),
+    ]);
+    has(&rig.ok(&["run"]), "The tests look for redis, so they get a throwaway one.");
+    lacks(&rig.ok(&["doctor"]), "broken");
+}
+
+#[test]
 #[ignore = "needs the MariaDB that .ci/run installs"]
 fn mysql_has_the_users_and_databases_of_the_compose_file() {
     let compose =

@@ -236,19 +236,31 @@ fn missing_download(workshop: &Workshop, red: &Red) -> Option<Cause> {
     .filter(|_| !red.is_setup())
 }
 
+/// The numbers on the lines that complain of a connection.
+fn refused_ports(red: &Red) -> BTreeSet<u16> {
+    let complaints = red.output.lines().filter(|line| REFUSED.is_match(line));
+    let numbers = complaints.flat_map(|line| line.split(|letter: char| !letter.is_ascii_digit()));
+    numbers.filter_map(|number| number.parse().ok()).filter(|port| *port > 1023).collect()
+}
+
+/// A kind of server that the tests looked for on its usual port, and that the recipe lacks.
+pub fn wanted_service(workshop: &Workshop, recipe: &Recipe, red: &Red) -> Option<recipe::Kind> {
+    let (ports, served) = (refused_ports(red), workshop.services_for(recipe));
+    recipe::Kind::ALL.into_iter().find(|kind| {
+        let is_served = served.iter().any(|service| service.port() == kind.usual_port());
+        ports.contains(&kind.usual_port()) && !is_served && !workshop.reach.named.contains(kind)
+    })
+}
+
 fn unreachable_server(workshop: &Workshop, recipe: &Recipe, red: &Red) -> Option<Cause> {
-    let complaints: Vec<&str> = red.output.lines().filter(|line| REFUSED.is_match(line)).collect();
-    let numbers = complaints.iter().flat_map(|line| line.split(|letter: char| !letter.is_ascii_digit()));
-    let ports: BTreeSet<u16> = numbers.filter_map(|number| number.parse().ok()).filter(|port| *port > 1023).collect();
-    if let Some((service, why)) = workshop.missing_services(recipe).into_iter().find(|_| !complaints.is_empty()) {
+    let ports = refused_ports(red);
+    if let Some((service, why)) = workshop.missing_services(recipe).into_iter().find(|_| REFUSED.is_match(&red.output))
+    {
         let what = format!("The project uses {}, but {why}.", service.kind.word());
         return Some(Cause { what, hint: format!("install it with {}", crate::prepare::how_to_get(service.kind)) });
     }
     let served: Vec<u16> = workshop.services_for(recipe).iter().map(recipe::Service::port).collect();
-    let is_wanted = |kind: &recipe::Kind| ports.contains(&kind.usual_port()) && !served.contains(&kind.usual_port());
-    if let Some(kind) =
-        recipe::Kind::ALL.into_iter().find(is_wanted).filter(|kind| !workshop.reach.named.contains(kind))
-    {
+    if let Some(kind) = wanted_service(workshop, recipe, red) {
         return Some(Cause {
             what: format!(
                 "The tests look for {} on port {}, and they never get yours.",

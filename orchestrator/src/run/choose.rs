@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use recipe::search::{Damage, Failure, Reason, Rejected, Search, Trial};
-use recipe::{Coverage, Files, Part, Proposal, Recipe};
+use recipe::{Coverage, Files, Part, Proposal, Recipe, Service};
 use serde::{Deserialize, Serialize};
 use store::ledger::Gate;
 use store::text;
 
+use super::cause::wanted_service;
 use super::{Notice, Options, Watcher};
 use crate::gate::{BaseTrial, Red, definition, files_of, with_settings};
 use crate::git::Worktree;
@@ -115,13 +116,25 @@ impl Chooser<'_> {
     }
 
     pub async fn choose(&self) -> Result<Result<Recipe, Refusal>> {
+        let files = files_of(&self.workshop.project, self.trial.tree).await?;
+        let mut proposal = self.detect(&files).await?;
+        let chosen = self.choose_from(&proposal, &files).await?;
+        // Nothing has to name a server that every developer of the project has running.
+        let red = chosen.as_ref().err().and_then(|refusal| refusal.red.as_ref());
+        let wanted = red.and_then(|(recipe, red)| wanted_service(self.workshop, recipe, red));
+        let Some(kind) = wanted.filter(|_| self.workshop.settings.services.is_none()) else { return Ok(chosen) };
+        self.watcher.notice(Notice::Info(&format!("The tests look for {}, so they get a throwaway one.", kind.word())));
+        proposal.tests.iter_mut().for_each(|candidate| candidate.services.push(Service::new(kind)));
+        self.workshop.project.store.forget_fact(PROVEN)?;
+        self.choose_from(&proposal, &files).await
+    }
+
+    async fn choose_from(&self, proposal: &Proposal, files: &Files<'_>) -> Result<Result<Recipe, Refusal>> {
         let (settings, project) = (&self.workshop.settings, &self.workshop.project);
-        let files = files_of(project, self.trial.tree).await?;
-        let proposal = self.detect(&files).await?;
         let left_out = proposal.parts_with_tests_in(&settings.untested);
-        let mut search = Search::new(&proposal, &files, self, left_out.clone());
+        let mut search = Search::new(proposal, files, self, left_out.clone());
         let is_current =
-            |proven: &Proven| !self.options.afresh && proven.digest == self.digest(&proposal, &proven.recipe, &files);
+            |proven: &Proven| !self.options.afresh && proven.digest == self.digest(proposal, &proven.recipe, files);
         match project.store.fact::<Proven>(PROVEN)?.filter(is_current) {
             Some(Proven { recipe, .. }) => {
                 let whole = with_settings(recipe.clone(), settings);
@@ -137,8 +150,8 @@ impl Chooser<'_> {
                     let planned = crate::plan::propose_recipe(
                         self.workshop,
                         self.trial,
-                        &proposal,
-                        &files,
+                        proposal,
+                        files,
                         &search,
                         self.options,
                         self.watcher,
@@ -146,7 +159,7 @@ impl Chooser<'_> {
                     .await?;
                     search.try_tests(&planned).await?;
                 }
-                if let Some(refusal) = self.settle(&proposal, &files, &mut search, &left_out) {
+                if let Some(refusal) = self.settle(proposal, files, &mut search, &left_out) {
                     return Ok(Err(refusal));
                 }
             }
@@ -156,7 +169,7 @@ impl Chooser<'_> {
         let mut recipe = search.recipe;
         if tests.is_empty() {
             // Agents need the dependencies all the same, but a failure to install them is no reason to stop.
-            let (setup, _) = Proposal::around(&[Gate::new("", "")], &files, &self.workshop.machine());
+            let (setup, _) = Proposal::around(&[Gate::new("", "")], files, &self.workshop.machine());
             let prepared = with_settings(Recipe { setup, ..recipe.clone() }, settings);
             if recipe.gates.is_empty() && self.trial.run(&prepared, &Gate::new("test", "true")).await?.is_none() {
                 recipe = prepared;
@@ -165,7 +178,7 @@ impl Chooser<'_> {
             let proven = Recipe { gates: tests, ..recipe.clone() };
             project
                 .store
-                .set_fact(PROVEN, &Proven { digest: self.digest(&proposal, &proven, &files), recipe: proven })?;
+                .set_fact(PROVEN, &Proven { digest: self.digest(proposal, &proven, files), recipe: proven })?;
         }
         Ok(Ok(with_settings(recipe, settings)))
     }
@@ -244,7 +257,8 @@ impl Chooser<'_> {
         let behind = definition(recipe, settings, &read);
         let scripts: Vec<_> = behind.scripts.iter().map(|path| read(path)).collect();
         let parts: Vec<_> = proposal.parts.iter().map(|part| (part.to_string(), part.tests.is_empty())).collect();
+        let tests: Vec<_> = proposal.tests.iter().map(|candidate| (&candidate.gate, &candidate.setup)).collect();
         let asked = (&settings.setup, &settings.services, &settings.untested, &self.workshop.project.repo.start);
-        text::digest(format!("{:?}", (&proposal.tests, parts, behind.entries, scripts, asked)))
+        text::digest(format!("{:?}", (tests, &proposal.services, parts, behind.entries, scripts, asked)))
     }
 }
